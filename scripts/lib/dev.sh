@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the subcommands of ./dev share. They run in the root of the checkout.
+source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
+source "$TXBOX_ROOT/scripts/lib/packages.sh"
+source "$TXBOX_ROOT/scripts/lib/process.sh"
+source "$TXBOX_ROOT/scripts/lib/scratch.sh"
+cd "$TXBOX_ROOT" || exit
+
+step() {
+    say $'\n'"== $*"
+}
+
+# start_servers SCRATCH NAME...: starts them side by side, each in SCRATCH/NAME.
+start_servers() {
+    local scratch=$1 name job jobs=() failed=0
+    for name in "${@:2}"; do
+        "scripts/servers/$name.sh" start "$scratch/$name" >/dev/null &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do wait "$job" || failed=1; done
+    ((!failed)) || die "a server did not start"
+}
+
+# Prints the variables that lead the tests to the servers in a scratch folder.
+test_variables() {
+    local name
+    for name in postgres kafka rabbitmq; do
+        echo "export TXBOX_TEST_${name^^}_URL=$(<"$1/$name/url")"
+    done
+}
+
+# new_database SCRATCH NAME: makes a database and its owner, who is no superuser. Prints its URL.
+new_database() {
+    psql --no-psqlrc --quiet "$(<"$1/postgres/url")" --set ON_ERROR_STOP=1 \
+        --command "CREATE ROLE $2 LOGIN" --command "CREATE DATABASE $2 OWNER $2" &&
+        echo "postgres://$2@127.0.0.1:$(<"$1/postgres/port")/$2"
+}
+
+# configure DIR [OPTION]...
+configure() {
+    cmake -S . -B "$1" -G Ninja --log-level WARNING "${@:2}" >/dev/null
+}
+
+configure_for_tests() {
+    configure build/test -DTXBOX_SANITIZE=ON -DTXBOX_WERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+}
+
+# The project's files, committed or not, that match these patterns.
+project_files() {
+    local file
+    git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+        if [[ -f $file ]]; then echo "$file"; fi
+    done
+}

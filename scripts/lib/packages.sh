@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Installs the Debian packages named in scripts/packages/*.txt.
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# Debian starts a server's system-wide service when it is installed, and again at each boot. The
+# policy file stops the first, and disabling the units that came with this install stops the second.
+install_without_services() {
+    local policy=/usr/sbin/policy-rc.d before
+    enabled_units() {
+        systemctl list-unit-files --state enabled --no-legend 2>/dev/null | cut -d' ' -f1 |
+            grep -E '^(postgresql|rabbitmq|epmd|pgbouncer|prometheus)' | sort || true
+    }
+    if [[ ! -e $policy ]]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >$policy
+        chmod 755 $policy
+    fi
+    before=$(enabled_units)
+    export DEBIAN_FRONTEND=noninteractive
+    apt-get -qq update
+    apt-get -qq -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "$@" >/dev/null
+    comm -13 <(echo "$before") <(enabled_units) | xargs --no-run-if-empty systemctl --quiet disable
+}
+
+# need_packages LIST...: says what is missing from these lists, and installs it.
+need_packages() {
+    local list package missing=() as_root=()
+    command -v dpkg-query >/dev/null ||
+        die "needs Debian or Ubuntu; elsewhere, install what scripts/packages names and use CMake"
+    for list in "$@"; do
+        while read -r package; do
+            is_installed "$package" || missing+=("$package")
+        done < <(sed 's/#.*//' "$TXBOX_ROOT/scripts/packages/$list.txt" | grep -oE '\S+')
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing with apt: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "that needs root or sudo"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" bash -euc "$(declare -f install_without_services); install_without_services \"\$@\"" \
+        install "${missing[@]}" </dev/null
+}
+
+need_all_packages() {
+    local lists
+    mapfile -t lists < <(basename -s .txt "$TXBOX_ROOT"/scripts/packages/*.txt)
+    need_packages "${lists[@]}"
+}

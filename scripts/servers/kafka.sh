@@ -1,0 +1,153 @@
+#!/bin/bash
+# A throwaway Apache Kafka on loopback: kafka.sh ACTION DIR
+#
+#   start    make it if DIR is new, start whatever is not running, and print its URL
+#            --secure                 also listen on DIR/tls_port (client certificate required),
+#                                     DIR/sasl_port and DIR/sasl_tls_port (PLAIN and SCRAM, for
+#                                     user txbox with password txbox-secret)
+#            --certificate-name NAME  the same, with a server certificate for another name
+#            --brokers N              N brokers and a separate controller, not one node for both
+#            --set NAME=VALUE         a line for server.properties
+#   stop, crash, freeze, thaw         everything, or only the broker named next: broker1, broker2...
+#   tool     run a class of Kafka's own tools with the remaining arguments
+#
+# For a proxy in front of broker1: listen on DIR/proxy_port and forward to DIR/behind_proxy_port.
+# KAFKA_JAVA_OPTIONS replaces the default options, which favour a quick start over peak speed.
+source "$(dirname "$0")/../lib/server.sh"
+
+pom=$TXBOX_ROOT/scripts/servers/kafka-pom.xml
+jars=$TXBOX_CACHE/kafka-$(sha256sum <"$pom" | cut -c1-12)
+read -ra java <<<"java ${KAFKA_JAVA_OPTIONS:--Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
+java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -cp "$jars/*"
+    -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
+    -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
+controller_id=1
+
+fetch_jars() (
+    mkdir -p "$TXBOX_CACHE"
+    exec 9<"$TXBOX_CACHE"
+    flock 9
+    [[ -d $jars ]] && return
+    say "Fetching Kafka from Maven Central into $jars"
+    rm -rf "$jars.part"
+    mvn --quiet --batch-mode --file "$pom" -DoutputDirectory="$jars.part" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+    mv "$jars.part" "$jars"
+)
+
+# node_settings NAME ID ROLES
+node_settings() {
+    local copies=$((${option[brokers]:-1} > 1 ? 2 : 1))
+    cat <<END
+node.id=$2
+process.roles=$3
+log.dirs=$dir/data/$1
+controller.quorum.voters=$controller_id@127.0.0.1:$(port controller_port)
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,\
+SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
+auto.create.topics.enable=false
+message.max.bytes=20971520
+replica.fetch.max.bytes=20971520
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+default.replication.factor=$copies
+offsets.topic.replication.factor=$copies
+offsets.topic.num.partitions=2
+transaction.state.log.replication.factor=$copies
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=2
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=6000
+log.cleaner.dedupe.buffer.size=4194304
+log.segment.delete.delay.ms=1000
+num.network.threads=2
+num.io.threads=4
+END
+}
+
+security_settings() {
+    local login=org.apache.kafka.common.security listener
+    cat certs/server.key certs/server.crt >certs/server.pem
+    cat <<END
+ssl.keystore.type=PEM
+ssl.keystore.location=$dir/certs/server.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=$dir/certs/ca.crt
+ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+END
+    for listener in listener.name.sasl_{plaintext,ssl}; do
+        cat <<END
+$listener.plain.sasl.jaas.config=$login.plain.PlainLoginModule required user_txbox="txbox-secret";
+$listener.scram-sha-256.sasl.jaas.config=$login.scram.ScramLoginModule required;
+$listener.scram-sha-512.sasl.jaas.config=$login.scram.ScramLoginModule required;
+END
+    done
+}
+
+# first_broker_listeners [MORE]: only broker1 has the proxied and the secure ones.
+first_broker_listeners() {
+    local direct
+    direct=PLAINTEXT://127.0.0.1:$(port)
+    if is_secure; then
+        direct+=,SSL://127.0.0.1:$(port tls_port),SASL_SSL://127.0.0.1:$(port sasl_tls_port)
+        direct+=,SASL_PLAINTEXT://127.0.0.1:$(port sasl_port)
+        security_settings
+    fi
+    echo "listeners=$direct,PROXIED://127.0.0.1:$(port behind_proxy_port)${1:+,$1}"
+    echo "advertised.listeners=$direct,PROXIED://127.0.0.1:$(port proxy_port)"
+}
+
+# create_node NAME ID ROLES LINES
+create_node() {
+    local users=()
+    { node_settings "$@" && echo "$4" && print_settings; } >"$1.properties"
+    if is_secure; then users=(--add-scram=SCRAM-SHA-{256,512}'=[name=txbox,password=txbox-secret]'); fi
+    "${java[@]}" kafka.tools.StorageTool format --config "$1.properties" \
+        --cluster-id "$(<cluster_id)" "${users[@]}" &>"$1.log" || die "$(<"$1.log")"
+}
+
+create() {
+    local controller addresses address id
+    controller=CONTROLLER://127.0.0.1:$(port controller_port)
+    addresses=127.0.0.1:$(port)
+    fetch_jars
+    echo "$(openssl rand -hex 11 | cut -c1-21)A" >cluster_id
+    if ((${option[brokers]:-1} == 1)); then
+        create_node broker1 1 broker,controller "$(first_broker_listeners "$controller")"
+    else
+        controller_id=100
+        create_node controller $controller_id controller "listeners=$controller"
+        create_node broker1 1 broker "$(first_broker_listeners)"
+    fi
+    for ((id = 2; id <= ${option[brokers]:-1}; id++)); do
+        address=127.0.0.1:$(port "port$id")
+        create_node "broker$id" "$id" broker "listeners=PLAINTEXT://$address"
+        addresses+=,$address
+    done
+    echo "kafka://$addresses" >url
+}
+
+# Prints the node given, or else all, with the controller last: brokers need it to shut down.
+nodes() {
+    if (($#)); then echo "$1"; else basename -s .properties ./*.properties; fi
+}
+
+run() {
+    local node
+    for node in $(nodes); do launch "$node" "${java[@]}" kafka.Kafka "$node.properties"; done
+    for node in $(nodes); do await "$node" grep -q 'Kafka Server started' "$node.log"; done
+}
+
+action_stop() { for node in $(nodes "$@"); do stop_process "$node"; done; }
+action_crash() { for node in $(nodes "$@"); do crash_process "$node"; done; }
+action_freeze() { for node in $(nodes "$@"); do signal_all STOP "$node"; done; }
+action_thaw() { for node in $(nodes "$@"); do signal_all CONT "$node"; done; }
+
+action_tool() {
+    exec "${java[@]}" "$@"
+}
+
+serve "$@"

@@ -1,0 +1,77 @@
+#!/bin/bash
+# A throwaway RabbitMQ on loopback: rabbitmq.sh ACTION DIR
+#
+#   start    make it if DIR is new, start it, and print its URL
+#            --secure                 also listen on DIR/tls_port, for clients with a certificate
+#            --certificate-name NAME  the same, with a server certificate for another name
+#            --set NAME=VALUE         a line for rabbitmq.conf
+#   ctl      run rabbitmqctl with the remaining arguments
+#   stop, crash, freeze, thaw
+source "$(dirname "$0")/../lib/server.sh"
+
+process=rabbitmq
+# The commands on PATH are wrappers that switch to the system's own node and user.
+bin=/usr/lib/rabbitmq/bin
+
+# The node has an epmd of its own, so that it shares nothing and leaves nothing behind.
+use_node() {
+    ERL_EPMD_PORT=$(port epmd_port)
+    RABBITMQ_DIST_PORT=$(port distribution_port)
+    export ERL_EPMD_PORT RABBITMQ_DIST_PORT HOME=$dir LC_ALL=C.UTF-8 \
+        ERL_EPMD_ADDRESS=127.0.0.1 \
+        ERL_AFLAGS='-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}' \
+        RABBITMQ_CTL_DIST_PORT_MIN=9700 RABBITMQ_CTL_DIST_PORT_MAX=9799 \
+        RABBITMQ_NODENAME=txbox@localhost \
+        RABBITMQ_CONF_ENV_FILE=$dir/rabbitmq-env.conf \
+        RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf \
+        RABBITMQ_ADVANCED_CONFIG_FILE=$dir/advanced.config \
+        RABBITMQ_ENABLED_PLUGINS_FILE=$dir/enabled_plugins \
+        RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/data RABBITMQ_LOGS=- \
+        RABBITMQ_SCHEDULER_BIND_TYPE=u RABBITMQ_SCHEDULER_BUSY_WAIT_THRESHOLD=none
+}
+
+tls_settings() {
+    cat <<END
+listeners.ssl.1 = 127.0.0.1:$(port tls_port)
+ssl_options.cacertfile = $dir/certs/ca.crt
+ssl_options.certfile = $dir/certs/server.crt
+ssl_options.keyfile = $dir/certs/server.key
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = true
+END
+}
+
+create() {
+    echo '[rabbitmq_consistent_hash_exchange].' >enabled_plugins
+    {
+        echo "listeners.tcp.1 = 127.0.0.1:$(port)"
+        if is_secure; then tls_settings; fi
+        print_settings
+    } >rabbitmq.conf
+    echo "amqp://guest:guest@127.0.0.1:$(port)" >url
+}
+
+run() {
+    use_node
+    launch epmd epmd
+    await epmd port_is_in_use "$ERL_EPMD_PORT"
+    launch rabbitmq "$bin/rabbitmq-server"
+    await rabbitmq grep -q 'Server startup complete' rabbitmq.log
+}
+
+action_stop() {
+    stop_process rabbitmq
+    crash_process epmd
+}
+
+action_crash() {
+    crash_process rabbitmq
+    crash_process epmd
+}
+
+action_ctl() {
+    use_node
+    exec "$bin/rabbitmqctl" --quiet "$@"
+}
+
+serve "$@"
