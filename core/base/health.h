@@ -1,0 +1,33 @@
+/* How a long-running loop is doing. One object feeds the probes, keeps an outage to a few log
+ * lines, and paces the loop's attempts to reconnect. */
+#pragma once
+
+#include "core/base/bytes.h"
+#include "core/base/error.h"
+
+/* Updated by the loop's own thread; read by the probes from any. */
+typedef struct txbox_health txbox_health;
+
+/* Registers a loop, such as "route default". It is starting until its first txbox_health_ok(). */
+txbox_health *txbox_health_new(const char *format, ...) TXBOX_PRINTF(1);
+void txbox_health_free(txbox_health *health);
+
+/* Promises another beat within `within_ms`. A loop that breaks the promise is wedged, so beat
+ * during an outage too. Until its first beat, a loop has promised nothing. */
+void txbox_health_beat(txbox_health *health, int64_t within_ms);
+
+/* The loop is working. Cheap; logs once when it ends an outage. */
+void txbox_health_ok(txbox_health *health);
+
+/* The loop cannot work. Logs the first failure, then a reminder now and then.
+ * Returns the milliseconds to wait before trying again: growing, capped, with jitter. */
+int64_t txbox_health_failed(txbox_health *health, const txbox_error *err);
+
+typedef enum {
+    TXBOX_PROBE_STARTED, /* every loop has worked once */
+    TXBOX_PROBE_READY,   /* every loop is working, and none is wedged */
+    TXBOX_PROBE_LIVE,    /* no loop is wedged */
+} txbox_probe;
+
+/* Asks all loops in the process. Appends a line to `reasons` for each that fails the probe. */
+bool txbox_health_probe(txbox_probe probe, txbox_buffer *reasons);

@@ -1,0 +1,36 @@
+/* The process's metrics. Each is a row of the table in metrics/. All calls are thread-safe. */
+#pragma once
+
+#include "core/base/bytes.h"
+
+#include <jansson.h>
+
+typedef enum {
+#define METRIC(id, ...) TXBOX_METRIC_##id,
+#include "core/base/metrics/table.def"
+#undef METRIC
+    TXBOX_METRIC_COUNT
+} txbox_metric;
+
+enum { TXBOX_LABELS_MAX = 3 };
+
+/* One metric with its labels' values. It lives as long as the process. */
+typedef struct txbox_series txbox_series;
+
+/* txbox_series_of(relay_messages_total, route, "stored"). A look-up: keep the result. */
+#define txbox_series_of(id, ...) \
+    txbox_series_find(TXBOX_METRIC_##id, (const char *[TXBOX_LABELS_MAX]){__VA_ARGS__})
+txbox_series *txbox_series_find(txbox_metric metric, const char *const *values);
+
+void txbox_series_add(txbox_series *counter, double amount);
+void txbox_series_set(txbox_series *gauge, double value);
+void txbox_series_observe(txbox_series *histogram, double seconds);
+
+/* Prometheus's text format. */
+void txbox_metrics_print(txbox_buffer *out);
+
+/* Counters and gauges, as [{"name": "txbox_...", "labels": {...}, "value": 1}]. Caller frees. */
+json_t *txbox_metrics_json(void);
+
+/* The reference table, in Markdown. */
+void txbox_metrics_describe(txbox_buffer *out);

@@ -1,0 +1,48 @@
+/* What each broker implements. The contracts are in sink.h, source.h and inspect.h. */
+#pragma once
+
+#include "core/broker/inspect.h"
+#include "core/broker/sink.h"
+#include "core/broker/source.h"
+
+typedef struct {
+    txbox_report (*send)(txbox_sink *, const txbox_message *, void *token);
+    bool (*can_follow)(txbox_sink *, const txbox_message *);
+    txbox_code (*poll)(txbox_sink *, int64_t wait_us, txbox_report *, size_t capacity,
+                       size_t *count, txbox_error *);
+    void (*close)(txbox_sink *);
+} txbox_sink_ops;
+
+typedef struct {
+    txbox_code (*poll)(txbox_source *, int64_t wait_us, txbox_delivery *, size_t capacity,
+                       size_t *count, txbox_error *);
+    void (*ack)(txbox_source *, txbox_receipt);
+    int64_t (*backlog)(txbox_source *);
+    void (*close)(txbox_source *);
+} txbox_source_ops;
+
+/* A driver's own sink or source begins with one of these. */
+struct txbox_sink {
+    const txbox_sink_ops *ops;
+};
+
+struct txbox_source {
+    const txbox_source_ops *ops;
+};
+
+typedef struct {
+    const char *scheme; /* with an "s" added, it means TLS */
+    txbox_code (*check_settings)(const txbox_settings *, txbox_error *);
+    txbox_code (*open_sink)(txbox_sink **, const txbox_settings *, txbox_error *);
+    txbox_code (*open_source)(txbox_source **, const txbox_settings *, const txbox_subscription *,
+                              txbox_error *);
+    void (*inspect)(const txbox_settings *, const txbox_inspection *);
+} txbox_driver;
+
+extern const txbox_driver txbox_kafka_driver;
+extern const txbox_driver txbox_rabbitmq_driver;
+
+/* Formats a finding's text, and reports it. */
+void txbox_inspection_report(const txbox_inspection *inspection, txbox_severity severity,
+                             const char *subject, const char *fix, const char *format, ...)
+    TXBOX_PRINTF(5);

@@ -1,0 +1,32 @@
+/* Checking a broker's settings, and looking for what would undo a promise. */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/settings.h"
+
+/* Refuses a missing or malformed `broker.url`, or a bad broker setting, without connecting. */
+txbox_code txbox_broker_check_settings(const txbox_settings *settings, txbox_error *err);
+
+typedef enum { TXBOX_FINDING_OK, TXBOX_FINDING_WARNING, TXBOX_FINDING_PROBLEM } txbox_severity;
+
+typedef struct {
+    txbox_severity severity;
+    const char *subject; /* such as "topic orders" */
+    const char *text;
+    const char *fix; /* NULL when there is nothing to fix */
+} txbox_finding;
+
+typedef struct {
+    const char *const *topics; /* that are in use */
+    size_t topic_count;
+    const char *const *consumers; /* that the database knows */
+    size_t consumer_count;
+    int64_t claim_retention_ms; /* a record kept for longer could be applied twice */
+
+    /* The finding is borrowed for the call. */
+    void (*report)(const txbox_finding *finding, void *user);
+    void *user;
+} txbox_inspection;
+
+/* Reports on the client library, the connection and the topology. Changes nothing. */
+void txbox_broker_inspect(const txbox_settings *settings, const txbox_inspection *inspection);

@@ -1,0 +1,70 @@
+/* Receiving from a broker, whichever it is.
+ *
+ * A source belongs to one thread. It does not outlive an outage: once a call returns an error,
+ * close it, wait, and open another. Whatever was not acked comes again, in order per key.
+ */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/message.h"
+#include "core/base/settings.h"
+#include "core/base/waker.h"
+
+/* All of it must outlive the source. */
+typedef struct {
+    const char *consumer; /* names the consumer group, or the queue */
+    const char *const *topics;
+    size_t topic_count;
+
+    /* Read topics[0] as another system's Kafka topic or RabbitMQ queue, and declare nothing. */
+    bool foreign;
+
+    /* A wake ends a poll's wait, and is taken by it. May be NULL. */
+    const txbox_waker *waker;
+
+    /* Called inside poll when every delivery so far is about to go to another owner; none of this
+     * poll's own deliveries precede it. It may finish some and ack them; later acks for them are
+     * ignored. May be NULL. */
+    void (*on_revoke)(void *user);
+    void *user;
+} txbox_subscription;
+
+/* Meaningful only to the source that issued it. */
+typedef struct {
+    uint32_t generation;
+    uint32_t stream;
+    int64_t position;
+} txbox_receipt;
+
+typedef struct {
+    /* The receiver frees it. The wire's own id, type and key are in their fields and not among the
+     * headers; any of them can be absent. */
+    txbox_message *message;
+    txbox_receipt receipt;
+    /* With the topic, these identify the record for good; -1 on a broker that has no such thing. */
+    int32_t partition;
+    int64_t offset;
+} txbox_delivery;
+
+typedef struct txbox_source txbox_source;
+
+/* Connects and subscribes, waiting at most `broker.timeout`. TXBOX_INVALID means bad settings.
+ * A topic that does not exist yet is no error: it is picked up when it appears. */
+txbox_code txbox_source_open(txbox_source **source, const txbox_settings *settings,
+                             const txbox_subscription *subscription, txbox_error *err);
+
+/* Sends the acks so far, and waits up to `wait_us` for deliveries. Call it at least once a second;
+ * with no room for more, pass a capacity of 0. One call hands over a bounded number of bytes.
+ * On an error `count` is 0. */
+txbox_code txbox_source_poll(txbox_source *source, int64_t wait_us, txbox_delivery *deliveries,
+                             size_t capacity, size_t *count, txbox_error *err);
+
+/* The delivery is committed in PostgreSQL. Acks may come in any order. Never waits. */
+void txbox_source_ack(txbox_source *source, txbox_receipt receipt);
+
+/* About how many messages the broker has for this source and has not handed over; -1 if that is
+ * not known. Never waits. */
+int64_t txbox_source_backlog(txbox_source *source);
+
+/* Sends the last acks and leaves, so that another instance can take over at once. */
+void txbox_source_close(txbox_source *source);

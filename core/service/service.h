@@ -1,0 +1,29 @@
+/* What a relay and a consumer have in common as long-running processes: a row in txbox.instance
+ * with a heartbeat, live settings, the parking gauges, and the probes and metrics over HTTP. */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/settings.h"
+
+typedef struct txbox_service txbox_service;
+
+/* `consumer` is its name, or NULL for a relay. Fails only on bad settings or a port in use: the
+ * database may come later. `options` must outlive the service. */
+txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
+                               const char *consumer, txbox_error *err);
+
+/* The instance's name, as `txbox status` shows it. */
+const char *txbox_service_name(const txbox_service *service);
+
+/* True once the live settings have been read. Start no work before, or a paused instance would
+ * work for a moment each time that it starts. Thread-safe. */
+bool txbox_service_is_configured(const txbox_service *service);
+
+/* The size of this consumer's parked messages, as last counted. Thread-safe. */
+int64_t txbox_service_parked_bytes(const txbox_service *service);
+
+/* Shows the instance as draining, and fails its readiness probe. Thread-safe. */
+void txbox_service_drain(txbox_service *service);
+
+/* Shows the instance as down, and frees it. */
+void txbox_service_stop(txbox_service *service);

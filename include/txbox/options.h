@@ -1,0 +1,21 @@
+/* Settings, by the names in docs/settings.md. */
+#ifndef TXBOX_OPTIONS_H
+#define TXBOX_OPTIONS_H
+
+#include "error.h"
+
+/* Safe to share between threads. */
+typedef struct txbox_options txbox_options;
+
+TXBOX_API txbox_options *txbox_options_new(void);
+TXBOX_API void txbox_options_free(txbox_options *options);
+
+/* Sets the program's own default, which the file, variables and flags override.
+ * Example: txbox_options_set(options, "retry.max_attempts", "5", &err). */
+TXBOX_API txbox_code txbox_options_set(txbox_options *options, const char *name, const char *value,
+                                       txbox_error *err);
+
+/* Reads the TXBOX_* variables, and the file that `config` names. */
+TXBOX_API txbox_code txbox_options_load(txbox_options *options, txbox_error *err);
+
+#endif

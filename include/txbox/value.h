@@ -1,0 +1,138 @@
+/* The arguments of an SQL statement. */
+#ifndef TXBOX_VALUE_H
+#define TXBOX_VALUE_H
+
+#include "api.h"
+
+typedef enum {
+    TXBOX_VALUE_NULL,
+    TXBOX_VALUE_TEXT,
+    TXBOX_VALUE_INT,
+    TXBOX_VALUE_UINT,
+    TXBOX_VALUE_DOUBLE,
+    TXBOX_VALUE_BOOL,
+    TXBOX_VALUE_BYTES,
+} txbox_value_kind;
+
+/* Borrows what it points to. Built by the functions below, or by TXBOX_VALUE(). */
+typedef struct {
+    txbox_value_kind kind;
+    const void *data;
+    size_t size;
+    int64_t integer;
+    double real;
+} txbox_value;
+
+static inline txbox_value txbox_null(void)
+{
+    txbox_value value = {TXBOX_VALUE_NULL, NULL, 0, 0, 0};
+    return value;
+}
+
+/* A NULL pointer is SQL's NULL. */
+static inline txbox_value txbox_text(const char *text)
+{
+    txbox_value value = {text ? TXBOX_VALUE_TEXT : TXBOX_VALUE_NULL, text, 0, 0, 0};
+    return value;
+}
+
+/* For a bytea parameter. A NULL pointer is SQL's NULL. */
+static inline txbox_value txbox_bytea(const void *data, size_t size)
+{
+    txbox_value value = {TXBOX_VALUE_BYTES, data, size, 0, 0};
+    return value;
+}
+
+static inline txbox_value txbox_int(int64_t integer)
+{
+    txbox_value value = {TXBOX_VALUE_INT, NULL, 0, integer, 0};
+    return value;
+}
+
+static inline txbox_value txbox_uint(uint64_t integer)
+{
+    txbox_value value = {TXBOX_VALUE_UINT, NULL, 0, (int64_t)integer, 0};
+    return value;
+}
+
+static inline txbox_value txbox_double(double real)
+{
+    txbox_value value = {TXBOX_VALUE_DOUBLE, NULL, 0, 0, real};
+    return value;
+}
+
+static inline txbox_value txbox_bool(bool truth)
+{
+    txbox_value value = {TXBOX_VALUE_BOOL, NULL, 0, truth, 0};
+    return value;
+}
+
+static inline txbox_value txbox_value_itself(txbox_value value)
+{
+    return value;
+}
+
+/* TXBOX_VALUE(x) picks the function for x's type. Any other type is a compile error. */
+/* clang-format off */
+#ifdef __cplusplus
+inline txbox_value txbox_value_of(txbox_value x)        { return x; }
+inline txbox_value txbox_value_of(decltype(nullptr))    { return txbox_null(); }
+inline txbox_value txbox_value_of(const char *x)        { return txbox_text(x); }
+inline txbox_value txbox_value_of(bool x)               { return txbox_bool(x); }
+inline txbox_value txbox_value_of(int x)                { return txbox_int(x); }
+inline txbox_value txbox_value_of(long x)               { return txbox_int(x); }
+inline txbox_value txbox_value_of(long long x)          { return txbox_int(x); }
+inline txbox_value txbox_value_of(unsigned x)           { return txbox_uint(x); }
+inline txbox_value txbox_value_of(unsigned long x)      { return txbox_uint(x); }
+inline txbox_value txbox_value_of(unsigned long long x) { return txbox_uint(x); }
+inline txbox_value txbox_value_of(double x)             { return txbox_double(x); }
+txbox_value txbox_value_of(const void *) = delete; /* or it would become a bool */
+/* C++'s NULL is an integer, so only its spelling tells it from 0. */
+#define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_of(x))
+#else
+/* The type of NULL is void *; any other void pointer needs txbox_bytea() and its size. */
+#define TXBOX_VALUE(x) _Generic((x),                                                     \
+    txbox_value: txbox_value_itself,                                                     \
+    char *: txbox_text, const char *: txbox_text, void *: txbox_text,                    \
+    bool: txbox_bool, float: txbox_double, double: txbox_double,                         \
+    signed char: txbox_int, short: txbox_int, int: txbox_int,                            \
+    long: txbox_int, long long: txbox_int,                                               \
+    unsigned char: txbox_uint, unsigned short: txbox_uint, unsigned: txbox_uint,         \
+    unsigned long: txbox_uint, unsigned long long: txbox_uint)(x)
+#endif
+
+/* TXBOX_STATEMENT(sql, up to 16 values) expands to three arguments: sql, values, count. */
+#define TXBOX_STATEMENT(...) TXBOX_STATEMENT_(TXBOX_COUNT_(__VA_ARGS__), __VA_ARGS__)
+#define TXBOX_STATEMENT_(n, ...) TXBOX_STATEMENT_OF_(n, __VA_ARGS__, ~)
+#define TXBOX_STATEMENT_OF_(n, sql, ...) \
+    (sql), TXBOX_ARRAY_(TXBOX_EACH_##n(__VA_ARGS__) txbox_null()), n
+#define TXBOX_COUNT_(...) \
+    TXBOX_NTH_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)
+#define TXBOX_NTH_(sql, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
+#define TXBOX_EACH_0(...)
+#define TXBOX_EACH_1(x, ...) TXBOX_VALUE(x),
+#define TXBOX_EACH_2(x, ...) TXBOX_VALUE(x), TXBOX_EACH_1(__VA_ARGS__)
+#define TXBOX_EACH_3(x, ...) TXBOX_VALUE(x), TXBOX_EACH_2(__VA_ARGS__)
+#define TXBOX_EACH_4(x, ...) TXBOX_VALUE(x), TXBOX_EACH_3(__VA_ARGS__)
+#define TXBOX_EACH_5(x, ...) TXBOX_VALUE(x), TXBOX_EACH_4(__VA_ARGS__)
+#define TXBOX_EACH_6(x, ...) TXBOX_VALUE(x), TXBOX_EACH_5(__VA_ARGS__)
+#define TXBOX_EACH_7(x, ...) TXBOX_VALUE(x), TXBOX_EACH_6(__VA_ARGS__)
+#define TXBOX_EACH_8(x, ...) TXBOX_VALUE(x), TXBOX_EACH_7(__VA_ARGS__)
+#define TXBOX_EACH_9(x, ...) TXBOX_VALUE(x), TXBOX_EACH_8(__VA_ARGS__)
+#define TXBOX_EACH_10(x, ...) TXBOX_VALUE(x), TXBOX_EACH_9(__VA_ARGS__)
+#define TXBOX_EACH_11(x, ...) TXBOX_VALUE(x), TXBOX_EACH_10(__VA_ARGS__)
+#define TXBOX_EACH_12(x, ...) TXBOX_VALUE(x), TXBOX_EACH_11(__VA_ARGS__)
+#define TXBOX_EACH_13(x, ...) TXBOX_VALUE(x), TXBOX_EACH_12(__VA_ARGS__)
+#define TXBOX_EACH_14(x, ...) TXBOX_VALUE(x), TXBOX_EACH_13(__VA_ARGS__)
+#define TXBOX_EACH_15(x, ...) TXBOX_VALUE(x), TXBOX_EACH_14(__VA_ARGS__)
+#define TXBOX_EACH_16(x, ...) TXBOX_VALUE(x), TXBOX_EACH_15(__VA_ARGS__)
+/* clang-format on */
+
+#ifdef __cplusplus
+#include <initializer_list>
+#define TXBOX_ARRAY_(...) std::initializer_list<txbox_value>{__VA_ARGS__}.begin()
+#else
+#define TXBOX_ARRAY_(...) ((const txbox_value[]){__VA_ARGS__})
+#endif
+
+#endif
