@@ -2,9 +2,10 @@
 # What every script starts from.
 set -euo pipefail
 
-TXBOX_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-TXBOX_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/txbox
-export TXBOX_ROOT TXBOX_CACHE
+# shellcheck disable=SC2034 # for the scripts that source this one
+checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# shellcheck disable=SC2034
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/txbox
 PATH=$PATH:/usr/sbin
 
 say() {

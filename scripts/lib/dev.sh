@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # What the subcommands of ./dev share. They run in the root of the checkout.
 source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
-source "$TXBOX_ROOT/scripts/lib/packages.sh"
-source "$TXBOX_ROOT/scripts/lib/process.sh"
-source "$TXBOX_ROOT/scripts/lib/scratch.sh"
-cd "$TXBOX_ROOT" || exit
+source "$checkout/scripts/lib/packages.sh"
+source "$checkout/scripts/lib/process.sh"
+source "$checkout/scripts/lib/scratch.sh"
+cd "$checkout" || exit
 
 step() {
     say $'\n'"== $*"

@@ -33,7 +33,7 @@ need_packages() {
     for list in "$@"; do
         while read -r package; do
             is_installed "$package" || missing+=("$package")
-        done < <(sed 's/#.*//' "$TXBOX_ROOT/scripts/packages/$list.txt" | grep -oE '\S+')
+        done < <(sed 's/#.*//' "$checkout/scripts/packages/$list.txt" | grep -oE '\S+')
     done
     ((${#missing[@]})) || return 0
     say "Installing with apt: ${missing[*]}"
@@ -47,6 +47,6 @@ need_packages() {
 
 need_all_packages() {
     local lists
-    mapfile -t lists < <(basename -s .txt "$TXBOX_ROOT"/scripts/packages/*.txt)
+    mapfile -t lists < <(basename -s .txt "$checkout"/scripts/packages/*.txt)
     need_packages "${lists[@]}"
 }

@@ -28,7 +28,7 @@ use_scratch() {
     trap 'remove_scratch "$scratch"' EXIT
     trap 'exit 130' INT
     trap 'exit 143' TERM HUP
-    "$TXBOX_ROOT/scripts/servers/scratch.sh" guard "$scratch" $$
+    "$checkout/scripts/servers/scratch.sh" guard "$scratch" $$
 }
 
 port_is_in_use() {
@@ -38,7 +38,7 @@ port_is_in_use() {
 # reserve_port DIR: prints a free port below the ephemeral range. It stays reserved while DIR
 # exists, so a server that is down for a while finds its port free when it comes back.
 reserve_port() (
-    local ports=$TXBOX_CACHE/ports port
+    local ports=$cache/ports port
     mkdir -p "$ports"
     exec 9<"$ports"
     flock 9

@@ -4,8 +4,8 @@
 # A script defines `create` (once for a folder) and `run` (at each start), names its main process
 # in $process and calls `serve "$@"`. A function action_NAME adds or replaces an action.
 source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
-source "$TXBOX_ROOT/scripts/lib/process.sh"
-source "$TXBOX_ROOT/scripts/lib/scratch.sh"
+source "$checkout/scripts/lib/process.sh"
+source "$checkout/scripts/lib/scratch.sh"
 
 declare dir process
 declare -A option=()
@@ -55,7 +55,7 @@ action_start() {
     read_options "$@"
     if [[ ! -s $dir/url ]]; then
         if [[ -v option[certificate-name] ]]; then
-            "$TXBOX_ROOT/scripts/servers/certificates.sh" "$dir/certs" "${option[certificate-name]}"
+            "$checkout/scripts/servers/certificates.sh" "$dir/certs" "${option[certificate-name]}"
         fi
         create
     fi

@@ -15,8 +15,8 @@
 # KAFKA_JAVA_OPTIONS replaces the default options, which favour a quick start over peak speed.
 source "$(dirname "$0")/../lib/server.sh"
 
-pom=$TXBOX_ROOT/scripts/servers/kafka-pom.xml
-jars=$TXBOX_CACHE/kafka-$(sha256sum <"$pom" | cut -c1-12)
+pom=$checkout/scripts/servers/kafka-pom.xml
+jars=$cache/kafka-$(sha256sum <"$pom" | cut -c1-12)
 read -ra java <<<"java ${KAFKA_JAVA_OPTIONS:--Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
 java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -cp "$jars/*"
     -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
@@ -24,8 +24,8 @@ java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -cp "$jars/*"
 controller_id=1
 
 fetch_jars() (
-    mkdir -p "$TXBOX_CACHE"
-    exec 9<"$TXBOX_CACHE"
+    mkdir -p "$cache"
+    exec 9<"$cache"
     flock 9
     [[ -d $jars ]] && return
     say "Fetching Kafka from Maven Central into $jars"

@@ -1,0 +1,184 @@
+#include "support/database.h"
+
+#include <inttypes.h>
+
+#include "support/lifetime.h"
+#include "support/process.h"
+#include "support/url.h"
+
+/* Declares `name` as the text that a function's format and arguments spell. */
+#define FORMATTED(name, format)                         \
+    va_list arguments;                                  \
+    va_start(arguments, format);                        \
+    const char *const name = vtextf(format, arguments); \
+    va_end(arguments)
+
+const char *shared_postgres_url(void)
+{
+    return url_from_environment("TXBOX_TEST_POSTGRES_URL");
+}
+
+static void ignore_notice(void *unused, const char *notice)
+{
+    (void)unused;
+    (void)notice;
+}
+
+static void disconnect(void *db)
+{
+    PQfinish(((test_db *)db)->conn);
+}
+
+test_db *db_connect(const char *url)
+{
+    test_db *db = test_memory(sizeof *db);
+    db->url = url;
+    db->conn = PQconnectdb(url);
+    defer(disconnect, db);
+    if (PQstatus(db->conn) != CONNECTION_OK)
+        fail_test("cannot connect to PostgreSQL: %s", PQerrorMessage(db->conn));
+    db->name = textf("%s", PQdb(db->conn));
+    PQsetNoticeProcessor(db->conn, ignore_notice, NULL);
+    return db;
+}
+
+test_db *db_as_superuser(const test_db *db)
+{
+    assert_non_null(db->superuser_url);
+    return db_connect(db->superuser_url);
+}
+
+static void drop_database(void *name)
+{
+    test_db *server = db_connect(shared_postgres_url());
+    sql(server, "DROP DATABASE %s WITH (FORCE)", (char *)name);
+    sql(server, "DROP ROLE %s",
+        sql_text(server,
+                 "SELECT string_agg(rolname, ',') FROM pg_roles WHERE starts_with(rolname, '%s')",
+                 (char *)name));
+}
+
+test_db *db_create(const char *server_url)
+{
+    const char *name = unique_name("test");
+    test_db *server = db_connect(server_url);
+    sql(server, "CREATE ROLE %s LOGIN", name);
+    sql(server, "CREATE DATABASE %s OWNER %s", name, name);
+    PQfinish(server->conn);
+    server->conn = NULL;
+    /* A private server may be down by the end, and goes with all its data anyway. */
+    if (strcmp(server_url, shared_postgres_url()) == 0)
+        defer(drop_database, (void *)name);
+
+    const char *superuser_url = url_with_path(server_url, name);
+    test_db *db = db_connect(url_with_user(superuser_url, name));
+    db->superuser_url = superuser_url;
+    return db;
+}
+
+test_db *db_migrate(test_db *db)
+{
+    output_of(process_run(LIST(TXBOX_PROGRAM, "migrate"),
+                          LIST(textf("TXBOX_DATABASE_URL=%s", db->url)), NULL));
+    return db;
+}
+
+const char *db_new_role(const test_db *db)
+{
+    const char *role = unique_name(db->name);
+    sql(db_as_superuser(db), "CREATE ROLE %s LOGIN", role);
+    return role;
+}
+
+static PGresult *execute(test_db *db, const char *statement)
+{
+    if (PQtransactionStatus(db->conn) == PQTRANS_IDLE) {
+        /* A server that has gone left a last message, and then the end of the stream. */
+        PQconsumeInput(db->conn);
+        PQconsumeInput(db->conn);
+    }
+    if (PQstatus(db->conn) != CONNECTION_OK)
+        PQreset(db->conn);
+    return PQexec(db->conn, statement);
+}
+
+static bool succeeded(const PGresult *result)
+{
+    return PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
+}
+
+static const char *value_of(test_db *db, const char *statement)
+{
+    PGresult *result = execute(db, statement);
+    bool ok = succeeded(result);
+    const char *value = NULL;
+    if (ok && PQntuples(result) > 0 && PQnfields(result) > 0 && !PQgetisnull(result, 0, 0))
+        value = textf("%s", PQgetvalue(result, 0, 0));
+    PQclear(result);
+    if (!ok)
+        fail_test("%.2000s\n%s", statement, PQerrorMessage(db->conn));
+    return value;
+}
+
+void sql(test_db *db, const char *format, ...)
+{
+    FORMATTED(statement, format);
+    value_of(db, statement);
+}
+
+const char *sql_text(test_db *db, const char *format, ...)
+{
+    FORMATTED(statement, format);
+    return value_of(db, statement);
+}
+
+int64_t sql_int(test_db *db, const char *format, ...)
+{
+    FORMATTED(statement, format);
+    const char *value = value_of(db, statement);
+    char *end = NULL;
+    int64_t number = value != NULL ? strtoll(value, &end, 10) : 0;
+    if (end == value || *end != '\0')
+        fail_test("%s\ngave %s, not an integer", statement, value != NULL ? value : "nothing");
+    return number;
+}
+
+bool sql_bool(test_db *db, const char *format, ...)
+{
+    FORMATTED(statement, format);
+    const char *value = value_of(db, statement);
+    if (value == NULL || (strcmp(value, "t") != 0 && strcmp(value, "f") != 0))
+        fail_test("%s\ngave %s, not a boolean", statement, value != NULL ? value : "nothing");
+    return *value == 't';
+}
+
+const char *sql_error(test_db *db, const char *format, ...)
+{
+    FORMATTED(statement, format);
+    PGresult *result = execute(db, statement);
+    bool ok = succeeded(result);
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *error = textf("%s %s", state != NULL ? state : "", PQerrorMessage(db->conn));
+    PQclear(result);
+    if (ok)
+        fail_test("%.2000s\nshould have failed", statement);
+    return error;
+}
+
+void wait_for_text(test_db *db, const char *expected, const char *format, ...)
+{
+    FORMATTED(query, format);
+    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+        const char *value = value_of(db, query);
+        if (value != NULL && strcmp(value, expected) == 0)
+            return;
+        if (!wait_goes_on(&wait))
+            fail_test("%s\nstill gives %s, not %s", query, value ? value : "nothing", expected);
+    }
+}
+
+void wait_for_int(test_db *db, int64_t expected, const char *format, ...)
+{
+    FORMATTED(query, format);
+    wait_for_text(db, textf("%" PRId64, expected), "%s", query);
+}
