@@ -45,10 +45,17 @@ configure_for_tests() {
     configure build/test -DTXBOX_SANITIZE=ON -DTXBOX_WERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 }
 
-# The project's files, committed or not, that match these patterns.
+# The project's files, or those under the paths given. Hidden folders and builds are not the project.
 project_files() {
-    local file
-    git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
-        if [[ -f $file ]]; then echo "$file"; fi
-    done
+    find "${@:-.}" \( -path ./build -o -name node_modules -o -type d -name '.?*' ! -name .ci \) -prune \
+        -o -type f -print | each realpath --relative-to . | sort
+}
+
+matching() {
+    grep -E "$1" || true
+}
+
+# Runs a command with the lines of standard input as its last arguments.
+each() {
+    xargs --no-run-if-empty --delimiter '\n' "$@"
 }

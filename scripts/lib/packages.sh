@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Installs the Debian packages named in scripts/packages/*.txt.
+source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
 
 is_installed() {
     [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]

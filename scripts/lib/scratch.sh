@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Scratch folders, and the ports and processes that belong to them.
+source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
 
 # Under /tmp whatever TMPDIR says, as PostgreSQL may run as another user, who must reach its data.
 new_scratch() {

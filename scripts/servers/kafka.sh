@@ -9,6 +9,7 @@
 #            --brokers N              N brokers and a separate controller, not one node for both
 #            --set NAME=VALUE         a line for server.properties
 #   stop, crash, freeze, thaw         everything, or only the broker named next: broker1, broker2...
+#   topic    create the topic named next, with 4 partitions or the number after it
 #   tool     run a class of Kafka's own tools with the remaining arguments
 #
 # For a proxy in front of broker1: listen on DIR/proxy_port and forward to DIR/behind_proxy_port.
@@ -145,6 +146,11 @@ action_stop() { for node in $(nodes "$@"); do stop_process "$node"; done; }
 action_crash() { for node in $(nodes "$@"); do crash_process "$node"; done; }
 action_freeze() { for node in $(nodes "$@"); do signal_all STOP "$node"; done; }
 action_thaw() { for node in $(nodes "$@"); do signal_all CONT "$node"; done; }
+
+action_topic() {
+    action_tool org.apache.kafka.tools.TopicCommand --bootstrap-server "127.0.0.1:$(port)" \
+        --create --if-not-exists --topic "${1:?name a topic}" --partitions "${2:-4}"
+}
 
 action_tool() {
     exec "${java[@]}" "$@"
