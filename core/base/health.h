@@ -23,6 +23,9 @@ void txbox_health_ok(txbox_health *health);
  * Returns the milliseconds to wait before trying again: growing, capped, with jitter. */
 int64_t txbox_health_failed(txbox_health *health, const txbox_error *err);
 
+/* The loop is winding down, and will not be ready again. From any thread. */
+void txbox_health_set_draining(txbox_health *health);
+
 typedef enum {
     TXBOX_PROBE_STARTED, /* every loop has worked once */
     TXBOX_PROBE_READY,   /* every loop is working, and none is wedged */

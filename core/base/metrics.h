@@ -26,6 +26,9 @@ void txbox_series_add(txbox_series *counter, double amount);
 void txbox_series_set(txbox_series *gauge, double value);
 void txbox_series_observe(txbox_series *histogram, double seconds);
 
+/* Leaves a gauge out until it is set again: for a value that this process no longer knows. */
+void txbox_series_hide(txbox_series *gauge);
+
 /* Prometheus's text format. */
 void txbox_metrics_print(txbox_buffer *out);
 

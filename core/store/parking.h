@@ -1,5 +1,5 @@
 /* The parking table, where a route or a consumer keeps every message that cannot go now.
- * schema/002_parking.sql has the states and the locking rule.
+ * The parking migration has the states and the locking rule.
  *
  * The calls only queue statements, so they join the caller's transaction and round trip.
  */
@@ -62,9 +62,9 @@ void txbox_parking_queue_repark(txbox_db *db, int64_t owner, int64_t number,
 typedef struct {
     int64_t number;
     int64_t attempts;
-    int64_t age_ms;        /* since it first failed, or was last replayed; else 0 */
-    const char *reason;    /* of its last setback, or NULL */
-    bool overridden;       /* an operator has said to run it despite a conflict or a call in doubt */
+    int64_t age_ms;     /* since it first failed, or was last replayed; else 0 */
+    const char *reason; /* of its last setback, or NULL */
+    bool overridden;    /* an operator has said to run it despite a conflict or a call in doubt */
     txbox_message message; /* a view of the result */
 } txbox_parked;
 

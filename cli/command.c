@@ -1,0 +1,78 @@
+#include "cli/command.h"
+
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/store/schema.h"
+
+#include <stdio.h>
+
+static void list_commands(FILE *out, const char *prefix, const cli_command *commands)
+{
+    fprintf(out, "Usage: %s COMMAND [FLAGS]\n\n", prefix);
+    for (const cli_command *command = commands; command->name != NULL; command++)
+        fprintf(out, "  %-10s %s\n", command->name, command->summary);
+    fprintf(out, "\nEach command's help ends in examples:\n  %s %s --help\n", prefix,
+            commands->name);
+}
+
+txbox_code cli_dispatch(cli_context *cli, const char *prefix, const cli_command *commands)
+{
+    if (cli->argc < 2) {
+        list_commands(stderr, prefix, commands);
+        cli->status = CLI_EXIT_USAGE;
+        return TXBOX_OK;
+    }
+    const char *word = cli->argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        list_commands(stdout, prefix, commands);
+        return TXBOX_OK;
+    }
+    if (word[0] == '-')
+        return txbox_error_set(&cli->error, TXBOX_INVALID,
+                               "flags come after the command; see: %s --help", prefix);
+
+    txbox_nearest nearest = {.word = word};
+    for (const cli_command *command = commands; command->name != NULL; command++) {
+        if (strcmp(command->name, word) == 0) {
+            cli->argc--;
+            cli->argv++;
+            return command->run(cli);
+        }
+        txbox_nearest_offer(&nearest, command->name);
+    }
+    return txbox_error_set(&cli->error, TXBOX_INVALID,
+                           "no command \"%.40s\"; the nearest is: %s %s", word, prefix,
+                           nearest.best);
+}
+
+bool cli_parse(cli_context *cli, const txbox_syntax *syntax)
+{
+    if (txbox_arguments_parse(&cli->arguments, syntax, cli->argc, cli->argv, cli->options,
+                              &cli->error) != TXBOX_OK)
+        return false;
+    if (cli->arguments.wants_help) {
+        txbox_buffer help = {0};
+        txbox_arguments_help(syntax, &help);
+        cli_print(&help);
+        cli->error.code = TXBOX_OK;
+        return false;
+    }
+    txbox_settings_resolve(&cli->settings, cli->options, TXBOX_SCOPE_PROCESS, NULL);
+    txbox_log_configure(&cli->settings);
+    txbox_log_to_stderr();
+    return true;
+}
+
+txbox_code cli_connect(cli_context *cli)
+{
+    if (cli->db == NULL)
+        cli->db = txbox_db_new(&cli->settings, "txbox cli");
+    return txbox_schema_connect(cli->db, &cli->error);
+}
+
+void cli_print(txbox_buffer *text)
+{
+    if (text->size > 0)
+        fwrite(text->data, 1, text->size, stdout);
+    txbox_buffer_free(text);
+}

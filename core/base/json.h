@@ -1,0 +1,13 @@
+/* The two things that jansson leaves to its caller. */
+#pragma once
+
+#include "core/base/bytes.h"
+
+#include <jansson.h>
+
+/* A string that shows any bytes: themselves if they are valid text, otherwise escaped as by
+ * txbox_text_escape(). JSON's null if they are absent. */
+json_t *txbox_json_text(txbox_bytes bytes);
+
+/* Appends compact JSON. It is ASCII, so that no control character can reach a terminal. */
+void txbox_json_print(txbox_buffer *out, const json_t *value);

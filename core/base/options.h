@@ -1,0 +1,33 @@
+/* What was said about each setting, and by whom. */
+#pragma once
+
+#include "core/base/setting_table.h"
+
+/* A later origin beats an earlier one. What is given for a route, handler or dependency beats
+ * what is given for the process, whatever its origin. */
+typedef enum {
+    TXBOX_FROM_PROGRAM,
+    TXBOX_FROM_FILE,
+    TXBOX_FROM_VARIABLE,
+    TXBOX_FROM_FLAG,
+    TXBOX_FROM_LIVE,
+} txbox_origin;
+
+typedef struct txbox_assignment {
+    txbox_setting_path path;
+    txbox_origin origin;
+    char *place; /* "txbox.ini:12", "TXBOX_LOG_LEVEL" or "--log-level" */
+    char *value;
+    struct txbox_assignment *prev, *next;
+} txbox_assignment;
+
+/* Checks and records one. An error is TXBOX_INVALID, and begins with `place`. */
+txbox_code txbox_options_assign(txbox_options *options, txbox_origin origin, const char *place,
+                                const char *name, const char *value, txbox_error *err);
+
+/* Replaces all live assignments, at one stroke, with those in `live`, which is freed. */
+void txbox_options_replace_live(txbox_options *options, txbox_options *live);
+
+/* Visits the assignments that no other overrides, oldest first. */
+void txbox_options_each(txbox_options *options,
+                        void (*visit)(const txbox_assignment *assignment, void *user), void *user);

@@ -1,0 +1,131 @@
+/* Picks the driver by the URL's scheme, and passes each call to it. */
+#include "core/base/memory.h"
+#include "core/broker/driver.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const txbox_driver *const drivers[] = {
+#ifdef TXBOX_WITH_KAFKA
+    &txbox_kafka_driver,
+#endif
+#ifdef TXBOX_WITH_RABBITMQ
+    &txbox_rabbitmq_driver,
+#endif
+    NULL,
+};
+
+static bool has_scheme(const char *url, const char *scheme)
+{
+    if (strncasecmp(url, scheme, strlen(scheme)) != 0)
+        return false;
+    const char *rest = url + strlen(scheme);
+    return strncmp(rest, "://", 3) == 0 || strncasecmp(rest, "s://", 4) == 0;
+}
+
+static const txbox_driver *driver_for(const txbox_settings *settings, txbox_error *err)
+{
+    const char *url = settings->broker_url;
+    txbox_buffer schemes = {0};
+    for (const txbox_driver *const *driver = drivers; *driver != NULL; driver++) {
+        if (url != NULL && has_scheme(url, (*driver)->scheme)) {
+            txbox_buffer_free(&schemes);
+            return (*driver)->check_settings(settings, err) == TXBOX_OK ? *driver : NULL;
+        }
+        txbox_buffer_printf(&schemes, "%s%s://HOST", schemes.size ? " or " : "", (*driver)->scheme);
+    }
+    txbox_error_set(err, TXBOX_INVALID, "broker.url %s; set TXBOX_BROKER_URL to %s",
+                    url == NULL ? "is not set" : "has a scheme that this build does not know",
+                    schemes.data != NULL ? schemes.data : "");
+    txbox_buffer_free(&schemes);
+    return NULL;
+}
+
+txbox_code txbox_broker_check_settings(const txbox_settings *settings, txbox_error *err)
+{
+    return driver_for(settings, err) != NULL ? TXBOX_OK : err->code;
+}
+
+void txbox_inspection_report(const txbox_inspection *inspection, txbox_severity severity,
+                             const char *subject, const char *fix, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    inspection->report(&(txbox_finding){severity, subject, text, fix}, inspection->user);
+}
+
+void txbox_broker_inspect(const txbox_settings *settings, const txbox_inspection *inspection)
+{
+    txbox_error err;
+    const txbox_driver *driver = driver_for(settings, &err);
+    if (driver != NULL)
+        driver->inspect(settings, inspection);
+    else
+        txbox_inspection_report(inspection, TXBOX_FINDING_PROBLEM, "broker",
+                                "Correct the setting; `txbox config show` says where it is from.",
+                                "%s", err.text);
+}
+
+txbox_code txbox_sink_open(txbox_sink **sink, const txbox_settings *settings, txbox_error *err)
+{
+    *sink = NULL;
+    const txbox_driver *driver = driver_for(settings, err);
+    return driver != NULL ? driver->open_sink(sink, settings, err) : err->code;
+}
+
+txbox_report txbox_sink_send(txbox_sink *sink, const txbox_message *msg, void *token)
+{
+    return sink->ops->send(sink, msg, token);
+}
+
+bool txbox_sink_can_follow(txbox_sink *sink, const txbox_message *msg)
+{
+    return sink->ops->can_follow(sink, msg);
+}
+
+txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *reports,
+                           size_t capacity, size_t *count, txbox_error *err)
+{
+    *count = 0;
+    return sink->ops->poll(sink, wait_us, reports, capacity, count, err);
+}
+
+void txbox_sink_close(txbox_sink *sink)
+{
+    if (sink != NULL)
+        sink->ops->close(sink);
+}
+
+txbox_code txbox_source_open(txbox_source **source, const txbox_settings *settings,
+                             const txbox_subscription *subscription, txbox_error *err)
+{
+    *source = NULL;
+    const txbox_driver *driver = driver_for(settings, err);
+    return driver != NULL ? driver->open_source(source, settings, subscription, err) : err->code;
+}
+
+txbox_code txbox_source_poll(txbox_source *source, int64_t wait_us, txbox_delivery *deliveries,
+                             size_t capacity, size_t *count, txbox_error *err)
+{
+    *count = 0;
+    return source->ops->poll(source, wait_us, deliveries, capacity, count, err);
+}
+
+void txbox_source_ack(txbox_source *source, txbox_receipt receipt)
+{
+    source->ops->ack(source, receipt);
+}
+
+int64_t txbox_source_backlog(txbox_source *source)
+{
+    return source->ops->backlog(source);
+}
+
+void txbox_source_close(txbox_source *source)
+{
+    if (source != NULL)
+        source->ops->close(source);
+}

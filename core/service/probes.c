@@ -1,0 +1,42 @@
+#include "core/service/probes.h"
+
+#include "core/base/health.h"
+#include "core/base/memory.h"
+#include "core/base/metrics.h"
+
+static const struct {
+    const char *path;
+    txbox_probe probe;
+} probes[] = {
+    {"/startupz", TXBOX_PROBE_STARTED},
+    {"/readyz", TXBOX_PROBE_READY},
+    {"/livez", TXBOX_PROBE_LIVE},
+};
+
+static unsigned answer(const char *path, txbox_buffer *body)
+{
+    if (strcmp(path, "/metrics") == 0) {
+        txbox_metrics_print(body);
+        return 200;
+    }
+    for (size_t i = 0; i < TXBOX_LENGTH(probes); i++) {
+        if (strcmp(path, probes[i].path) != 0)
+            continue;
+        if (!txbox_health_probe(probes[i].probe, body))
+            return 503;
+        txbox_buffer_printf(body, "ok\n");
+        return 200;
+    }
+    txbox_buffer_printf(body, "try /metrics, /startupz, /readyz or /livez\n");
+    return 404;
+}
+
+void txbox_probes_answer(txbox_http_call *call, const txbox_http_request *request, void *unused)
+{
+    (void)unused;
+    txbox_buffer body = {0};
+    unsigned status = answer(request->path, &body);
+    txbox_http_reply(call, status, "text/plain; version=0.0.4; charset=utf-8",
+                     txbox_buffer_bytes(&body), NULL);
+    txbox_buffer_free(&body);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "core/http/server.h"
+
+/* Answers /metrics, /startupz, /readyz and /livez. */
+void txbox_probes_answer(txbox_http_call *call, const txbox_http_request *request, void *unused);

@@ -1,0 +1,242 @@
+#include "core/service/service.h"
+
+#include "core/base/clock.h"
+#include "core/base/health.h"
+#include "core/base/json.h"
+#include "core/base/log.h"
+#include "core/base/memory.h"
+#include "core/base/metrics.h"
+#include "core/base/thread.h"
+#include "core/base/waker.h"
+#include "core/service/live_settings.h"
+#include "core/service/probes.h"
+#include "core/service/service.sql.h"
+#include "core/store/connect.h"
+#include "core/store/row.h"
+#include "core/store/schema.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum {
+    /* Counting parked rows takes at most one part in this many of the time. */
+    CENSUS_SHARE = 50,
+    STARTING_HEARTBEAT_MS = 100,
+    LAST_HEARTBEAT_MS = 1000,
+};
+
+struct txbox_service {
+    txbox_settings settings;
+    char id[33];
+    char *name;
+    char *consumer;
+    txbox_http_server *http;
+
+    txbox_db *db;
+    txbox_health *health;
+    int64_t settings_version;
+    int64_t census_due_ms;
+
+    pthread_t thread;
+    txbox_waker waker;
+    atomic_bool is_configured;
+    atomic_bool is_draining;
+    atomic_bool is_stopping;
+    _Atomic int64_t parked_bytes;
+};
+
+static bool has_started(void)
+{
+    txbox_buffer reasons = {0};
+    bool started = txbox_health_probe(TXBOX_PROBE_STARTED, &reasons);
+    txbox_buffer_free(&reasons);
+    return started;
+}
+
+static txbox_code report(txbox_service *service, const char *phase, int64_t *settings_version,
+                         txbox_error *err)
+{
+    txbox_buffer trouble = {0}, metrics = {0};
+    if (!service->is_draining && !txbox_health_probe(TXBOX_PROBE_READY, &trouble))
+        trouble.data[trouble.size - 1] = '\0';
+    json_t *snapshot = txbox_metrics_json();
+    txbox_json_print(&metrics, snapshot);
+    json_decref(snapshot);
+
+    PGresult *rows = NULL;
+    txbox_code rc =
+        txbox_db_query(service->db, &rows, err, sql_heartbeat, service->id, service->name,
+                       service->consumer, txbox_version(), phase, trouble.data,
+                       service->settings.instance_heartbeat_ms, metrics.data);
+    if (rc == TXBOX_OK)
+        *settings_version = txbox_row_int(rows, 0, 0);
+    PQclear(rows);
+    txbox_buffer_free(&metrics);
+    txbox_buffer_free(&trouble);
+    return rc;
+}
+
+static txbox_code take_up_settings(txbox_service *service, int64_t version, txbox_error *err)
+{
+    if (version == service->settings_version)
+        return TXBOX_OK;
+    if (txbox_live_settings_load(service->db, service->settings.options, service->consumer,
+                                 service->name, err) != TXBOX_OK)
+        return err->code;
+    service->settings_version = version;
+    txbox_settings_refresh(&service->settings);
+    txbox_log_configure(&service->settings);
+    txbox_log(TXBOX_LOG_INFO, "settings.changed", NULL, "live settings are at version %" PRId64,
+              version);
+    return TXBOX_OK;
+}
+
+static txbox_code take_census(txbox_service *service, txbox_error *err)
+{
+    int64_t start_ms = txbox_now_ms();
+    if (start_ms < service->census_due_ms)
+        return TXBOX_OK;
+    PGresult *rows = NULL;
+    txbox_code rc = txbox_db_query(service->db, &rows, err, sql_census, service->consumer);
+    service->census_due_ms = start_ms + (txbox_now_ms() - start_ms) * CENSUS_SHARE;
+
+    for (int row = 0; row < PQntuples(rows); row++) {
+        const char *kind = txbox_row_text(rows, row, 0), *owner = txbox_row_text(rows, row, 1);
+        txbox_series_set(
+            txbox_series_of(parked_messages, kind, owner, txbox_row_text(rows, row, 2)),
+            (double)txbox_row_int(rows, row, 3));
+        service->parked_bytes = txbox_row_int(rows, row, 4);
+        txbox_series_set(txbox_series_of(parked_bytes, kind, owner), (double)service->parked_bytes);
+        txbox_series_set(txbox_series_of(held_keys, kind, owner),
+                         (double)txbox_row_int(rows, row, 5));
+    }
+    PQclear(rows);
+    return rc;
+}
+
+static txbox_code beat(txbox_service *service, txbox_error *err)
+{
+    if (txbox_schema_connect(service->db, err) != TXBOX_OK)
+        return err->code;
+    if (!service->is_configured)
+        txbox_db_queue(service->db, sql_forget_instances, service->name, service->consumer);
+
+    const char *phase = service->is_draining ? "draining" : has_started() ? "up" : "starting";
+    int64_t settings_version = 0;
+    txbox_code rc = report(service, phase, &settings_version, err);
+    if (rc == TXBOX_OK)
+        rc = take_up_settings(service, settings_version, err);
+    if (rc == TXBOX_OK) {
+        service->is_configured = true;
+        rc = take_census(service, err);
+    }
+    return rc;
+}
+
+static void *run(void *argument)
+{
+    txbox_service *service = argument;
+    txbox_error err;
+    for (int64_t beats = 0; !service->is_stopping; beats++) {
+        int64_t wait_ms = service->settings.instance_heartbeat_ms;
+        if (beat(service, &err) != TXBOX_OK) {
+            wait_ms = txbox_health_failed(service->health, &err);
+        } else {
+            txbox_health_ok(service->health);
+            if (beats < 10) /* so that status shows it up as soon as it is */
+                wait_ms = MIN(wait_ms, STARTING_HEARTBEAT_MS);
+        }
+        txbox_waker_sleep_us(&service->waker, wait_ms * 1000);
+    }
+    txbox_db_set_deadline(service->db, txbox_now_ms() + LAST_HEARTBEAT_MS);
+    report(service, "down", &(int64_t){0}, &err);
+    return NULL;
+}
+
+static char *name_instance(const txbox_settings *settings)
+{
+    if (settings->instance_name != NULL)
+        return txbox_strdup(settings->instance_name);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    return txbox_format("%s-%d", host, (int)getpid());
+}
+
+txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
+                               const char *consumer, txbox_error *err)
+{
+    *service = NULL;
+    txbox_settings settings;
+    txbox_settings_resolve(&settings, options, TXBOX_SCOPE_PROCESS, NULL);
+    txbox_log_configure(&settings);
+    if (txbox_connect_check(&settings, err) != TXBOX_OK)
+        return err->code;
+
+    /* Before the port opens, so that no probe finds nothing to object to. */
+    txbox_health *health = txbox_health_new("heartbeat");
+    txbox_http_server *http = NULL;
+    if (settings.http_listen != NULL &&
+        txbox_http_start(&http, settings.http_listen, txbox_probes_answer, NULL, err) != TXBOX_OK) {
+        txbox_health_free(health);
+        return txbox_error_wrap(err, "http.listen");
+    }
+    if (http != NULL)
+        txbox_log(TXBOX_LOG_INFO, "http.listening", NULL, "metrics and probes are on port %d",
+                  txbox_http_port(http));
+
+    txbox_service *started = *service = txbox_alloc(1, sizeof *started);
+    started->settings = settings;
+    started->http = http;
+    started->health = health;
+    started->name = name_instance(&settings);
+    started->consumer = consumer != NULL ? txbox_strdup(consumer) : NULL;
+    started->db = txbox_db_new(&settings, "txbox heartbeat");
+    for (size_t i = 0; i < sizeof started->id - 1; i++)
+        started->id[i] = "0123456789abcdef"[(int)(txbox_random() * 16)];
+    txbox_series_set(txbox_series_of(build_info, txbox_version()), 1);
+    txbox_waker_init(&started->waker);
+    started->thread = txbox_thread_start("heartbeat", run, started);
+    return TXBOX_OK;
+}
+
+const char *txbox_service_name(const txbox_service *service)
+{
+    return service->name;
+}
+
+bool txbox_service_is_configured(const txbox_service *service)
+{
+    return service->is_configured;
+}
+
+int64_t txbox_service_parked_bytes(const txbox_service *service)
+{
+    return service->parked_bytes;
+}
+
+void txbox_service_drain(txbox_service *service)
+{
+    if (atomic_exchange(&service->is_draining, true))
+        return;
+    txbox_health_set_draining(service->health);
+    txbox_waker_wake(&service->waker);
+}
+
+void txbox_service_stop(txbox_service *service)
+{
+    if (service == NULL)
+        return;
+    service->is_draining = service->is_stopping = true;
+    txbox_waker_wake(&service->waker);
+    pthread_join(service->thread, NULL);
+
+    txbox_http_stop(service->http);
+    txbox_health_free(service->health);
+    txbox_waker_destroy(&service->waker);
+    txbox_db_free(service->db);
+    free(service->consumer);
+    free(service->name);
+    free(service);
+}

@@ -1,0 +1,179 @@
+#include "core/store/connect.h"
+
+#include "core/base/memory.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <inttypes.h>
+#include <openssl/x509.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CONNECT_TIMEOUT_MIN_S = 2 /* libpq's */ };
+
+static txbox_code parse_url(const char *url, PQconninfoOption **given, txbox_error *err)
+{
+    if (url == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "database.url is not set; try: export "
+                               "TXBOX_DATABASE_URL=postgres://USER@HOST/DATABASE");
+    char *complaint = NULL;
+    *given = PQconninfoParse(url, &complaint);
+    if (*given != NULL)
+        return TXBOX_OK;
+
+    /* libpq goes on to quote the URL, password and all. */
+    const char *cause = complaint != NULL ? complaint : "";
+    txbox_error_set(
+        err, TXBOX_INVALID,
+        "database.url is not like postgres://USER:PASSWORD@HOST:PORT/DATABASE (%.*s...)",
+        (int)strcspn(cause, "\"\n"), cause);
+    PQfreemem(complaint);
+    return err->code;
+}
+
+/* From the URL, or else from libpq's variable. */
+static const char *value_of(const PQconninfoOption *given, const char *keyword)
+{
+    while (strcmp(given->keyword, keyword) != 0)
+        given++;
+    return given->val != NULL || given->envvar == NULL ? given->val : getenv(given->envvar);
+}
+
+/* An unescaped '@' or '/' in a password puts part of it in the host or the port, and from there
+ * into libpq's errors. */
+static txbox_code check_authority(const PQconninfoOption *given, txbox_error *err)
+{
+    const char *host = value_of(given, "host"), *port = value_of(given, "port");
+    if ((host != NULL && host[0] != '\0' && host[0] != '/' && strchr(host + 1, '@') != NULL) ||
+        (port != NULL && port[strspn(port, "0123456789,")] != '\0'))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "database.url has a bad host or port; in a password, write @ as "
+                               "%%40 and / as %%2F, or set database.password instead");
+    return TXBOX_OK;
+}
+
+txbox_code txbox_connect_check(const txbox_settings *settings, txbox_error *err)
+{
+    PQconninfoOption *given = NULL;
+    txbox_code rc = parse_url(settings->database_url, &given, err);
+    if (given != NULL)
+        rc = check_authority(given, err);
+    PQconninfoFree(given);
+    return rc;
+}
+
+static bool is_local(const char *host)
+{
+    struct in_addr address;
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
+    return strchr("/@", host[0]) != NULL || strcasecmp(host, "localhost") == 0 ||
+           strcmp(host, "::1") == 0;
+}
+
+static bool are_all_local(const char *hosts)
+{
+    char *list = txbox_strdup(hosts != NULL ? hosts : "");
+    bool local = true;
+    for (char *rest = list, *host; (host = strsep(&rest, ",")) != NULL;)
+        local &= is_local(host);
+    free(list);
+    return local;
+}
+
+/* libpq's own default takes any certificate, and falls back to plain text. */
+static bool verifies_by_default(const PQconninfoOption *given)
+{
+    const char *hosts = value_of(given, "host");
+    bool is_remote = !are_all_local(hosts != NULL ? hosts : value_of(given, "hostaddr"));
+    return value_of(given, "sslmode") == NULL && (is_remote || value_of(given, "sslrootcert"));
+}
+
+/* libpq looks only in ~/.postgresql/root.crt. Without that file, use the system's authorities. */
+static const char *default_authorities(const PQconninfoOption *given)
+{
+    const char *mode = value_of(given, "sslmode"), *home = getenv("HOME");
+    bool verifies = verifies_by_default(given) || (mode && strncmp(mode, "verify", 6) == 0);
+    char *own = txbox_format("%s/.postgresql/root.crt", home != NULL ? home : "");
+    bool has_own = value_of(given, "sslrootcert") != NULL || access(own, R_OK) == 0;
+    free(own);
+    return verifies && !has_own ? X509_get_default_cert_file() : NULL;
+}
+
+static PGconn *connect_with_defaults(const txbox_settings *settings, const char *purpose,
+                                     const PQconninfoOption *given)
+{
+    char timeout_s[24];
+    snprintf(timeout_s, sizeof timeout_s, "%" PRId64,
+             MAX(settings->database_timeout_ms / 1000, CONNECT_TIMEOUT_MIN_S));
+
+    /* libpq skips a NULL value, and of two the later wins. */
+    const char *const pairs[][2] = {
+        {"fallback_application_name", purpose},
+        {"connect_timeout", timeout_s},
+        {"target_session_attrs", "read-write"},
+        {"keepalives_idle", "10"},
+        {"keepalives_interval", "5"},
+        {"keepalives_count", "3"},
+        {"sslmode", verifies_by_default(given) ? "verify-full" : NULL},
+        {"sslrootcert", default_authorities(given)},
+        {"password", settings->database_password},
+        {"dbname", settings->database_url},
+        {"client_encoding", "UTF8"},
+    };
+    const char *keywords[TXBOX_LENGTH(pairs) + 1] = {0}, *values[TXBOX_LENGTH(pairs) + 1] = {0};
+    for (size_t i = 0; i < TXBOX_LENGTH(pairs); i++) {
+        keywords[i] = pairs[i][0];
+        values[i] = pairs[i][1];
+    }
+    return PQconnectdbParams(keywords, values, true);
+}
+
+static void ignore_notice(void *user, const char *notice)
+{
+    (void)user;
+    (void)notice;
+}
+
+txbox_code txbox_connect_explain(const PGconn *conn, txbox_error *err)
+{
+    txbox_error_set(err, TXBOX_UNAVAILABLE, "PostgreSQL: %s",
+                    conn != NULL ? PQerrorMessage(conn) : "not connected");
+    char *kept = err->text;
+    for (const char *c = err->text; *c != '\0'; c++) {
+        if (!isspace((unsigned char)*c))
+            *kept++ = *c;
+        else if (c[1] != '\0' && !isspace((unsigned char)c[1]))
+            *kept++ = ' ';
+    }
+    *kept = '\0';
+    return err->code;
+}
+
+txbox_code txbox_connect(PGconn **conn, const txbox_settings *settings, const char *purpose,
+                         txbox_error *err)
+{
+    *conn = NULL;
+    if (txbox_connect_check(settings, err) != TXBOX_OK)
+        return err->code;
+    PQconninfoOption *given = PQconninfoParse(settings->database_url, NULL);
+    PGconn *opened = connect_with_defaults(settings, purpose, given);
+    bool chose_tls = verifies_by_default(given);
+    PQconninfoFree(given);
+
+    if (PQstatus(opened) == CONNECTION_OK) {
+        PQsetNoticeProcessor(opened, ignore_notice, NULL); /* libpq's own prints them */
+        *conn = opened;
+        return TXBOX_OK;
+    }
+    txbox_connect_explain(opened, err);
+    PQfinish(opened);
+    if (chose_tls && (strstr(err->text, "SSL") != NULL || strstr(err->text, "certificate")))
+        txbox_error_set(err, err->code,
+                        "%s (another host needs verified TLS by default: add ?sslrootcert=FILE to "
+                        "database.url, or ?sslmode=disable to go without)",
+                        err->text);
+    return err->code;
+}

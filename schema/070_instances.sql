@@ -1,0 +1,49 @@
+-- Running relays and consumers.
+
+CREATE TABLE txbox.instance (
+    id uuid PRIMARY KEY,  -- new at every start
+    name text NOT NULL,
+    consumer text,        -- NULL for a relay
+    version text NOT NULL,
+    phase text NOT NULL CHECK (phase IN ('starting', 'up', 'draining', 'down')),
+    trouble text,         -- why it is not ready
+    started_at timestamptz NOT NULL DEFAULT now(),
+    seen_at timestamptz NOT NULL DEFAULT now(),
+    heartbeat interval NOT NULL,
+    metrics json NOT NULL -- [{"name", "labels", "value"}]: its counters and gauges
+) WITH (fillfactor = 30);
+
+-- An instance that misses heartbeats is suspect, and in the end down.
+CREATE VIEW txbox.instances AS
+SELECT id, name, consumer, version,
+       CASE WHEN phase = 'down' OR seen_at < now() - 10 * heartbeat - interval '5 s' THEN 'down'
+            WHEN seen_at < now() - 3 * heartbeat - interval '1 s' THEN 'suspect'
+            ELSE phase END AS state,
+       trouble, started_at, seen_at, metrics
+FROM txbox.instance;
+
+-- Every version of the settings that change at run time. A version is never edited: a rollback
+-- adds one that repeats an earlier one.
+CREATE TABLE txbox.settings_version (
+    version int PRIMARY KEY,
+    -- [{"target", "name", "value"}]. A target is "all", "relays", "consumer NAME" or
+    -- "instance NAME".
+    assignments jsonb NOT NULL,
+    change text NOT NULL,
+    author text NOT NULL,
+    why text,
+    changed_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- The live settings that apply to one process. Of two for one name, the later row wins.
+CREATE FUNCTION txbox.live_settings(consumer text, instance text)
+RETURNS TABLE (version int, target text, name text, value text)
+LANGUAGE sql STABLE AS $$
+    SELECT latest.version, assignment.*
+    FROM (SELECT * FROM txbox.settings_version ORDER BY version DESC LIMIT 1) latest,
+         jsonb_to_recordset(latest.assignments) assignment (target text, name text, value text),
+         array_position(ARRAY['all', coalesce('consumer ' || consumer, 'relays'),
+                              'instance ' || instance], assignment.target) narrowness
+    WHERE narrowness IS NOT NULL
+    ORDER BY narrowness
+$$;
