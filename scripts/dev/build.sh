@@ -5,5 +5,5 @@
 source "$(dirname "$0")/../lib/dev.sh"
 
 need_packages build
-configure build/release -DCMAKE_BUILD_TYPE=RelWithDebInfo -DBUILD_TESTING=OFF
+configure build/release
 ninja -C build/release "$@"

@@ -20,6 +20,8 @@ shell_scripts() {
 
 # Those of the files that the build compiles. A file in two targets is checked only once.
 static_analysis() {
+    ninja -C build/test -t targets all | grep -o '^generated/[^:]*' |
+        each ninja -C build/test >/dev/null
     mkdir -p build/lint
     jq 'unique_by(.file)' build/test/compile_commands.json >build/lint/compile_commands.json
     jq --raw-output '.[].file' build/lint/compile_commands.json | each realpath -m --relative-to . |

@@ -42,7 +42,7 @@ configure() {
 }
 
 configure_for_tests() {
-    configure build/test -DTXBOX_SANITIZE=ON -DTXBOX_WERROR=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+    configure build/test -DTXBOX_SANITIZE=ON -DTXBOX_WERROR=ON
 }
 
 # The project's files, or those under the paths given. Hidden folders and builds are not the project.

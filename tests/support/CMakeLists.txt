@@ -12,3 +12,7 @@ target_compile_definitions(test_support PUBLIC
   TXBOX_PROGRAM="$<TARGET_FILE:txbox_cli>"
   TXBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(test_support txbox_cli)
+
+add_executable(support_test support_test.c)
+target_link_libraries(support_test PRIVATE test_support)
+add_test(NAME support_test COMMAND support_test)
