@@ -1,0 +1,54 @@
+/* What a program has set up. Apart from the atomics, none of it changes while the consumer runs. */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/message.h"
+#include "core/base/settings.h"
+#include "core/base/waker.h"
+#include "txbox/consumer.h"
+
+#include <stdatomic.h>
+
+struct txbox_handler {
+    txbox_consumer *consumer;
+    size_t index; /* in the consumer's handlers */
+    char *name;
+    char *topic;
+    char *type; /* NULL for any */
+    txbox_handler_fn handle;
+    void *user;
+    txbox_handler_fn fallback;
+    void *fallback_user;
+    struct txbox_guard *guard;
+    atomic_bool runs_alone; /* it has done something that cannot share a transaction */
+};
+
+struct txbox_consumer {
+    char *name;
+    txbox_options *options;
+    txbox_error mistake; /* the first one made in setting up */
+
+    txbox_handler **handlers;
+    size_t handler_count;
+    const char **topics; /* of the handlers, each once */
+    size_t topic_count;
+    struct txbox_guards *guards;
+
+    struct {
+        void *(*start)(void *user);
+        void (*stop)(void *state, void *user);
+        void *user;
+    } worker;
+    struct {
+        void (*call)(txbox_identity *identity, const txbox_message *msg, void *user);
+        void *user;
+    } identify;
+
+    _Atomic int64_t owner; /* its id in txbox.owner; 0 until it has registered */
+    atomic_bool is_stopping;
+    txbox_waker waker; /* of the thread that runs it */
+};
+
+/* NULL if none matches. */
+txbox_handler *txbox_consumer_find_handler(const txbox_consumer *consumer,
+                                           const txbox_message *msg);

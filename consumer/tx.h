@@ -1,0 +1,46 @@
+/* One attempt at one message, as the library's own code sees it. */
+#pragma once
+
+#include "consumer/consumer.h"
+#include "core/base/log.h"
+#include "core/store/db.h"
+
+txbox_handler *txbox_tx_handler(const txbox_tx *tx);
+const txbox_message *txbox_tx_message(const txbox_tx *tx);
+txbox_log_context txbox_tx_log_context(const txbox_tx *tx);
+
+/* An operator has said to run this message despite a call in doubt. */
+bool txbox_tx_is_overridden(const txbox_tx *tx);
+
+/* Readies the attempt for a call outside the database: the message has its transaction to itself,
+ * and its statements so far have run. On false, make no call and return from the handler: what it
+ * returns is ignored, and if it only had company, it runs again alone at no cost. */
+bool txbox_tx_prepare_call(txbox_tx *tx);
+
+/* This worker's second connection, outside the handler's transaction and bounded by the attempt's
+ * deadline. NULL if it cannot connect, which ends the attempt as an outage. */
+txbox_db *txbox_tx_side_db(txbox_tx *tx);
+
+/* A sticky error, classified like that of a statement. An outage code spends no attempt. */
+void txbox_tx_fail(txbox_tx *tx, const txbox_error *err);
+
+/* Records why the attempt ends, and returns `outcome`. `delay_ms` is the least wait. */
+txbox_outcome txbox_tx_conclude(txbox_tx *tx, txbox_outcome outcome, const char *reason,
+                                int64_t delay_ms, const char *format, ...) TXBOX_PRINTF(5);
+
+/* Makes the last txbox_tx_conclude() final, whatever the handler returns and even past the
+ * deadline. Later statements do nothing. */
+void txbox_tx_insist(txbox_tx *tx);
+
+/* Replaces the handler's `retry.max_attempts` for this attempt. */
+void txbox_tx_limit_attempts(txbox_tx *tx, int64_t max_attempts);
+
+/* If this attempt does not end in TXBOX_DONE, and either `now` is set or no retry is left, its
+ * writes are undone and `fallback` runs in a fresh one. Its success is recorded as degraded. */
+void txbox_tx_offer_fallback(txbox_tx *tx, txbox_handler_fn fallback, void *user, bool now);
+
+/* Records this attempt's success as degraded. */
+void txbox_tx_mark_degraded(txbox_tx *tx);
+
+/* Calls `cleanup` when the handler has returned, latest first. It may still conclude and insist. */
+void txbox_tx_defer(txbox_tx *tx, void (*cleanup)(txbox_tx *tx, void *what), void *what);
