@@ -1,0 +1,19 @@
+/* Rate limits, breakers, retry budgets and fallbacks, as the rest of the consumer sees them. */
+#pragma once
+
+#include "consumer/tx.h"
+
+/* Once, after the settings are loaded and before any handler runs. Refuses a setting given for a
+ * dependency that was not declared. */
+txbox_code txbox_guards_start(txbox_consumer *consumer, txbox_error *err);
+
+/* Once no handler runs. Also for a consumer that never started. */
+void txbox_guards_free(txbox_consumer *consumer);
+
+/* Calls the attempt's handler, or else concludes that its message must wait. While no limit is set
+ * and nothing is failing, it takes no lock. */
+txbox_outcome txbox_guard_run(txbox_tx *tx);
+
+/* True while every handler turns new messages away, so that fetching more would only park them.
+ * Parked messages must still be run. Ends by itself, with no wake-up. Cheap; from any thread. */
+bool txbox_guards_are_stalled(const txbox_consumer *consumer);
