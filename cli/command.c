@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/store/schema.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 static void list_commands(FILE *out, const char *prefix, const cli_command *commands)
@@ -75,4 +76,19 @@ void cli_print(txbox_buffer *text)
     if (text->size > 0)
         fwrite(text->data, 1, text->size, stdout);
     txbox_buffer_free(text);
+}
+
+void cli_remark(const char *format, ...)
+{
+    char raw[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+
+    txbox_buffer line = {0};
+    txbox_text_escape(&line, txbox_bytes_of(raw), sizeof raw);
+    fflush(stdout); /* so that it follows the data that it is about */
+    fprintf(stderr, "%s\n", line.data);
+    txbox_buffer_free(&line);
 }

@@ -47,6 +47,9 @@ txbox_code cli_connect(cli_context *cli);
 /* Writes a buffer to standard output, and frees it. */
 void cli_print(txbox_buffer *text);
 
+/* Writes one line to standard error, with any control characters escaped. */
+void cli_remark(const char *format, ...) TXBOX_PRINTF(1);
+
 /* Each is defined in the file or folder of its name, and listed in commands.def. */
 #define COMMAND(name, summary) txbox_code cli_##name(cli_context *cli);
 #include "cli/commands.def"

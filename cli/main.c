@@ -1,5 +1,4 @@
 #include "cli/command.h"
-#include "core/base/text.h"
 
 #include <stdio.h>
 
@@ -27,14 +26,6 @@ static cli_exit exit_status(txbox_code code)
     }
 }
 
-static void complain(const txbox_error *err)
-{
-    txbox_buffer text = {0};
-    txbox_text_escape(&text, txbox_bytes_of(err->text), sizeof err->text);
-    fprintf(stderr, "txbox: %s\n", text.data);
-    txbox_buffer_free(&text);
-}
-
 int main(int argc, char **argv)
 {
     if (argc == 2 && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0))
@@ -43,8 +34,7 @@ int main(int argc, char **argv)
     cli_context cli = {.argc = argc, .argv = argv, .options = txbox_options_new()};
     txbox_code rc = cli_dispatch(&cli, "txbox", commands);
     if (rc != TXBOX_OK) {
-        fflush(stdout);
-        complain(&cli.error);
+        cli_remark("txbox: %s", cli.error.text);
         cli.status = exit_status(rc);
     } else if (fflush(stdout) != 0 || ferror(stdout)) {
         fprintf(stderr, "txbox: the output is incomplete: it could not be written\n");
