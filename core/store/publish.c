@@ -1,0 +1,64 @@
+#include "core/store/publish.h"
+
+#include "core/base/message.h"
+#include "core/store/borrowed.h"
+#include "core/store/publish.sql.h"
+#include "core/store/row.h"
+
+#include <stdio.h>
+
+static txbox_value headers_value(txbox_array *pairs, const char *const *headers,
+                                 const char *traceparent)
+{
+    if (traceparent != NULL) {
+        txbox_array_add_text(pairs, "traceparent");
+        txbox_array_add_text(pairs, traceparent);
+    }
+    for (; headers != NULL && headers[0] != NULL; headers += 2) {
+        txbox_array_add_text(pairs, headers[0]);
+        txbox_array_add_text(pairs, headers[1]);
+        if (headers[1] == NULL)
+            break; /* the list ends in a name, which the server refuses */
+    }
+    return pairs->count > 0 ? txbox_array_value(pairs) : txbox_null();
+}
+
+void txbox_publish_statement_fill(txbox_publish_statement *statement, const txbox_outgoing *message,
+                                  const char *traceparent)
+{
+    *statement = (txbox_publish_statement){.sql = sql_publish};
+    const txbox_value values[TXBOX_PUBLISH_VALUES] = {
+        txbox_text(message->topic),
+        txbox_text(message->key),
+        txbox_as_bytea(message->payload, TXBOX_PAYLOAD_MAX),
+        txbox_text(message->type),
+        headers_value(&statement->headers, message->headers, traceparent),
+        txbox_text(message->id),
+        message->deliver_at_us != 0 ? txbox_int(message->deliver_at_us) : txbox_null(),
+    };
+    memcpy(statement->values, values, sizeof values);
+}
+
+void txbox_publish_statement_free(txbox_publish_statement *statement)
+{
+    txbox_array_free(&statement->headers);
+}
+
+txbox_code txbox_publish_on(struct pg_conn *conn, const txbox_outgoing *message,
+                            char id[TXBOX_ID_SIZE], txbox_error *err)
+{
+    if (PQtransactionStatus(conn) == PQTRANS_IDLE)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "publish: no transaction is open; run BEGIN first, so that the "
+                               "message commits together with your writes");
+    txbox_publish_statement statement;
+    txbox_publish_statement_fill(&statement, message, NULL);
+    PGresult *rows = NULL;
+    txbox_code rc = txbox_borrowed_query_values(conn, &rows, err, statement.sql, statement.values,
+                                                TXBOX_PUBLISH_VALUES);
+    if (rc == TXBOX_OK && id != NULL)
+        snprintf(id, TXBOX_ID_SIZE, "%s", txbox_row_text(rows, 0, 0));
+    PQclear(rows);
+    txbox_publish_statement_free(&statement);
+    return rc == TXBOX_OK ? rc : txbox_error_wrap(err, "publish");
+}

@@ -1,0 +1,22 @@
+/* The statement that publishes a message. Its one row has the message's id.
+ *
+ * Only the server checks the message, so that a refusal always fails the transaction.
+ */
+#pragma once
+
+#include "core/store/params.h"
+#include "txbox/publish.h"
+
+enum { TXBOX_PUBLISH_VALUES = 7 };
+
+typedef struct {
+    const char *sql; /* static, and the same for every message */
+    txbox_value values[TXBOX_PUBLISH_VALUES];
+    txbox_array headers;
+} txbox_publish_statement;
+
+/* Borrows from `message`. `traceparent`, unless NULL, is the header of that name for a message
+ * that has none. */
+void txbox_publish_statement_fill(txbox_publish_statement *statement, const txbox_outgoing *message,
+                                  const char *traceparent);
+void txbox_publish_statement_free(txbox_publish_statement *statement);
