@@ -21,7 +21,7 @@ CREATE FUNCTION txbox.check_size(what text, size int, at_least int, at_most int)
 LANGUAGE sql
 RETURN CASE WHEN size < at_least THEN txbox.refuse(format('%s is empty', what))
             WHEN size > at_most
-            THEN txbox.refuse(format('%s has %s bytes, and the limit is %s', what, size, at_most))
+            THEN txbox.refuse(format('%s is over the limit of %s bytes', what, at_most))
             ELSE true END;
 
 -- With the key, the id, the type and CloudEvents' headers, these fit one AMQP frame of 128 KiB.

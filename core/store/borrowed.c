@@ -35,6 +35,15 @@ txbox_code txbox_borrowed_query_values(PGconn *conn, PGresult **rows, txbox_erro
     return rc;
 }
 
+txbox_code txbox_borrowed_need_transaction(const PGconn *conn, txbox_error *err)
+{
+    if (PQtransactionStatus(conn) == PQTRANS_IDLE)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "no transaction is open; run BEGIN first, so that this commits "
+                               "together with your writes");
+    return TXBOX_OK;
+}
+
 txbox_value txbox_as_bytea(txbox_value value, size_t limit)
 {
     switch (value.kind) {

@@ -12,6 +12,10 @@
 txbox_code txbox_borrowed_query_values(PGconn *conn, PGresult **rows, txbox_error *err,
                                        const char *sql, const txbox_value *values, size_t count);
 
+/* libpq commits each statement by itself unless told otherwise. A forgotten BEGIN would show only
+ * after a crash, as half of the work. */
+txbox_code txbox_borrowed_need_transaction(const PGconn *conn, txbox_error *err);
+
 /* An application's text or bytes, for a bytea parameter that the server refuses past `limit`.
  * More than that is cut to one byte too many: libpq would wrap a huge size around. */
 txbox_value txbox_as_bytea(txbox_value value, size_t limit);

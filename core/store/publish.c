@@ -47,10 +47,8 @@ void txbox_publish_statement_free(txbox_publish_statement *statement)
 txbox_code txbox_publish_on(struct pg_conn *conn, const txbox_outgoing *message,
                             char id[TXBOX_ID_SIZE], txbox_error *err)
 {
-    if (PQtransactionStatus(conn) == PQTRANS_IDLE)
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "publish: no transaction is open; run BEGIN first, so that the "
-                               "message commits together with your writes");
+    if (txbox_borrowed_need_transaction(conn, err) != TXBOX_OK)
+        return txbox_error_wrap(err, "publish");
     txbox_publish_statement statement;
     txbox_publish_statement_fill(&statement, message, NULL);
     PGresult *rows = NULL;

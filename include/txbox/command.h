@@ -1,6 +1,63 @@
+/* Idempotent commands: a request that is repeated under one key takes effect once.
+ *
+ *     BEGIN
+ *     txbox_command_begin()      anything but TXBOX_COMMAND_NEW: ROLLBACK, and give that answer
+ *     your writes, and txbox_publish_on()
+ *     txbox_command_finish()
+ *     COMMIT
+ *
+ * For slow work, call txbox_command_begin() before BEGIN: its lease then holds the key with no
+ * transaction open. The calls use your libpq connection, and wait as PQexec() does.
+ */
 #ifndef TXBOX_COMMAND_H
 #define TXBOX_COMMAND_H
 
-#include "api.h"
+#include "error.h"
+#include "value.h"
+
+struct pg_conn; /* libpq's PGconn */
+
+typedef struct {
+    const char *key;     /* the client's idempotency key: 1 to 255 bytes */
+    txbox_value request; /* txbox_text() or txbox_bytea(): what a repeat must match, or its hash */
+    const char *scope;   /* whose key it is, so that no client gets another's response; or NULL */
+    int64_t lease_ms;    /* after this a repeat may take over; 0 means 30 s */
+    int64_t keep_ms;     /* the response is kept at least this long; 0 means 7 days */
+} txbox_command;
+
+typedef enum {
+    TXBOX_COMMAND_NEW = 1,     /* do the work, then finish or release */
+    TXBOX_COMMAND_DONE,        /* give the stored response */
+    TXBOX_COMMAND_IN_PROGRESS, /* another caller holds it */
+    TXBOX_COMMAND_CONFLICT,    /* the key was used for another request */
+} txbox_command_state;
+
+typedef struct {
+    txbox_command_state state;
+    char token[37];         /* if new: names the lease */
+    int attempt;            /* if new: above 1 when an earlier holder's lease ran out */
+    int64_t retry_after_ms; /* if in progress: when the lease runs out, at the latest */
+    int status;             /* if done */
+    char *response;         /* if done: followed by a NUL; NULL if none was stored */
+    size_t response_size;
+} txbox_command_answer;
+
+/* Never waits for another holder of the key. A transaction that sits idle for longer than the
+ * lease is ended by the server. Bad input is TXBOX_DATABASE with the SQLSTATE 22023.
+ * Whatever it returns, `answer` can be given to txbox_command_answer_free(). */
+TXBOX_API txbox_code txbox_command_begin(struct pg_conn *conn, const txbox_command *command,
+                                         txbox_command_answer *answer, txbox_error *err);
+TXBOX_API void txbox_command_answer_free(txbox_command_answer *answer);
+
+/* Stores the response, in the transaction that makes the command's writes; with none open this is
+ * TXBOX_INVALID. If another caller has taken over, it fails that transaction: TXBOX_DATABASE with
+ * the SQLSTATE 55000. */
+TXBOX_API txbox_code txbox_command_finish(struct pg_conn *conn, const char *token, int status,
+                                          txbox_value response, txbox_error *err);
+
+/* Frees the key of a command that did nothing, so that a repeat need not wait for the lease.
+ * It is not needed if txbox_command_begin() was rolled back. */
+TXBOX_API txbox_code txbox_command_release(struct pg_conn *conn, const char *token,
+                                           txbox_error *err);
 
 #endif

@@ -1,0 +1,234 @@
+#include "support/test.h"
+
+#include <txbox.h>
+
+static const char *published(fixture *f, const char *arguments, const char *column)
+{
+    const char *id = sql_text(f->db, "SELECT txbox.publish(%s)", arguments);
+    return sql_text(f->db, "SELECT %s FROM txbox.outbox WHERE id = '%s'", column, id);
+}
+
+static void every_kind_of_payload_is_stored_as_its_bytes(fixture *f)
+{
+    const char *const cases[][2] = {
+        {"'é\\x00'", "\\303\\251\\\\x00"},
+        {"'v'::varchar", "v"},
+        {"''", ""},
+        {"'\\x00ff'::bytea", "\\000\\377"},
+        {"'{\"b\":1,  \"a\":2}'::json", "{\"b\":1,  \"a\":2}"},
+        {"'{\"b\":1,  \"a\":2}'::jsonb", "{\"a\": 2, \"b\": 1}"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        assert_string_equal(published(f, textf("topic => 't', payload => %s", cases[i][0]),
+                                      "encode(payload, 'escape')"),
+                            cases[i][1]);
+    assert_string_equal(published(f, "'t', 'k', NULL", "payload IS NULL"), "t");
+}
+
+static void untyped_parameters_resolve(fixture *f)
+{
+    sql(f->db, "PREPARE p AS SELECT txbox.publish(topic => $1, key => $2, payload => $3, "
+               "type => $4, headers => $5, id => $6, deliver_at => $7);"
+               "EXECUTE p('t', 'k', 'body', 'Paid', '{\"a\": \"b\"}', 'mine', '2030-01-01 UTC')");
+    assert_true(sql_bool(f->db, "SELECT (topic, key, payload, type, headers->>'a', id, deliver_at) "
+                                "= ('t', 'k', 'body', 'Paid', 'b', 'mine', '2030-01-01 UTC') "
+                                "FROM txbox.outbox"));
+}
+
+static void a_forgotten_payload_is_no_tombstone(fixture *f)
+{
+    assert_contains(sql_error(f->db, "SELECT txbox.publish('orders', '{}')"), "42725");
+}
+
+static void the_default_id_is_a_version_7_uuid(fixture *f)
+{
+    sql(f->db, "SELECT txbox.publish('t', payload => '') FROM generate_series(1, 1000)");
+    assert_int_equal(
+        sql_int(f->db,
+                "SELECT count(DISTINCT id) FROM txbox.outbox, "
+                "to_timestamp(('x' || left(replace(id, '-', ''), 12))::bit(48)::bigint / 1e3) made "
+                "WHERE id ~ '^[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$'"
+                " AND made BETWEEN published_at - interval '1 min' AND published_at + '1 ms'"),
+        1000);
+}
+
+static void a_message_past_a_limit_is_refused_with_the_cause(fixture *f)
+{
+    const char *const cases[][2] = {
+        {"NULL, 'k', ''", "topic is empty"},
+        {"'', 'k', ''", "topic is empty"},
+        {"'..', 'k', ''", "topic \"..\" is not a name"},
+        {"'a b', 'k', ''", "topic \"a b\" is not a name"},
+        {"'é', 'k', ''", "is not a name"},
+        {"E'a\\n', 'k', ''", "topic \"a\\n\" is not a name"},
+        {"repeat('t', 250), NULL, ''", "topic is over the limit of 249 bytes"},
+        {"'t', repeat('é', 2049), ''", "key is over the limit of 4096 bytes"},
+        {"'t', 'k', repeat('x', 16777217)", "payload is over the limit of 16 MiB"},
+        {"'t', 'k', '', id => ''", "id is empty"},
+        {"'t', 'k', '', id => repeat('é', 128)", "id is over the limit of 255 bytes"},
+        {"'t', 'k', '', type => repeat('x', 256)", "type is over the limit of 255 bytes"},
+        {"'t', 'k', '', deliver_at => 'infinity'", "deliver_at must be finite"},
+        {"'t', 'k', '', deliver_at => '-infinity'", "deliver_at must be finite"},
+        {"'t', 'k', '', deliver_at => '294276-01-01'", "before the year 10000"},
+        {"'t', 'k', '', headers => '[]'", "headers is a JSON array"},
+        {"'t', 'k', '', headers => '{\"n\": 1}'", "header \"n\" is a JSON number"},
+        {"'t', 'k', '', headers => '{\"n\": [\"a\"]}'", "header \"n\" is a JSON array"},
+        {"'t', 'k', '', headers => '{\"n\": null}'", "header \"n\" is a JSON null"},
+        {"'t', 'k', '', headers => '{\"\": \"v\"}'", "name is empty"},
+        {"'t', 'k', '', headers => '{\"id\": \"v\"}'", "header \"id\" is reserved"},
+        {"'t', 'k', '', headers => '{\"BCC\": \"v\"}'", "reserved by RabbitMQ"},
+        {"'t', 'k', '', headers => jsonb_build_object(repeat('n', 256), 'v')", "255 bytes"},
+        {"'t', 'k', '', headers => jsonb_build_object('n', repeat('v', 65536))", "65536 bytes"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const char *error = sql_error(f->db, "SELECT txbox.publish(%s)", cases[i][0]);
+        assert_contains(error, "22023");
+        assert_contains(error, cases[i][1]);
+    }
+}
+
+static void a_message_at_every_limit_is_accepted(fixture *f)
+{
+    assert_string_equal(
+        published(f,
+                  "'.' || repeat('t', 248), repeat('é', 2048), repeat('x', 16777216), "
+                  "type => repeat('y', 255), id => repeat('i', 255), "
+                  "headers => jsonb_build_object(repeat('n', 255), repeat('v', 65273))",
+                  "length(payload)"),
+        "16777216");
+}
+
+static test_db *database_in(fixture *f, const char *encoding)
+{
+    const char *name = unique_name("encoded");
+    sql(db_as_superuser(f->db),
+        "CREATE DATABASE %s OWNER %s TEMPLATE template0 ENCODING '%s' LOCALE 'C'", name,
+        f->db->name, encoding);
+    return db_migrate(db_connect(url_with_path(f->db->url, name)));
+}
+
+static void drop_database(test_db *superuser, test_db *db)
+{
+    sql(superuser, "DROP DATABASE %s (FORCE)", PQdb(db->conn));
+}
+
+static void text_is_measured_and_sent_as_utf8_in_any_database(fixture *f)
+{
+    test_db *latin = database_in(f, "LATIN1");
+    sql(latin, "SELECT txbox.publish('t', 'k', chr(233))");
+    assert_string_equal(sql_text(latin, "SELECT payload FROM txbox.outbox"), "\\xc3a9");
+    assert_contains(
+        sql_error(latin, "SELECT txbox.publish('t', 'k', '', id => repeat(chr(233), 200))"),
+        "id is over the limit");
+    drop_database(db_as_superuser(f->db), latin);
+
+    /* The relay could never read such a row. */
+    test_db *unchecked = database_in(f, "SQL_ASCII");
+    assert_contains(sql_error(unchecked, "SELECT txbox.publish('t', chr(255), '')"), "22021");
+    drop_database(db_as_superuser(f->db), unchecked);
+}
+
+static void publishing_makes_its_own_commit_durable(fixture *f)
+{
+    sql(f->db, "SET synchronous_commit = off");
+    sql(f->db, "BEGIN; SELECT txbox.publish('t', 'k', '')");
+    assert_string_equal(sql_text(f->db, "SHOW synchronous_commit"), "on");
+    assert_string_equal(sql_text(f->db, "COMMIT; SHOW synchronous_commit"), "off");
+
+    sql(f->db, "BEGIN; SET LOCAL synchronous_commit = remote_apply");
+    sql(f->db, "SELECT txbox.publish('t', 'k', '')");
+    assert_string_equal(sql_text(f->db, "SHOW synchronous_commit"), "remote_apply");
+}
+
+static void c_publishes_with_the_callers_transaction(fixture *f)
+{
+    txbox_outgoing message = {
+        .topic = "orders",
+        .key = "it's",
+        .payload = txbox_bytea("a\0\xff", 3),
+        .type = "Placed",
+        .headers = LIST("tenant", "a\"b"),
+        .deliver_at_us = 1893456000000001,
+    };
+    char id[TXBOX_ID_SIZE];
+    txbox_error err;
+    sql(f->db, "BEGIN");
+    assert_int_equal(txbox_publish_on(f->db->conn, &message, NULL, &err), TXBOX_OK);
+    sql(f->db, "ROLLBACK; BEGIN");
+    assert_int_equal(txbox_publish_on(f->db->conn, &message, id, &err), TXBOX_OK);
+    sql(f->db, "COMMIT; SET timezone = UTC");
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(concat_ws(' ', id, topic, key, payload, type, "
+                        "headers->>'tenant', deliver_at), ';') FROM txbox.outbox"),
+        textf("%s orders it's \\x6100ff Placed a\"b 2030-01-01 00:00:00.000001+00", id));
+}
+
+static void c_tells_an_empty_payload_from_a_tombstone(fixture *f)
+{
+    txbox_error err;
+    sql(f->db, "BEGIN");
+    txbox_publish_on(f->db->conn, &(txbox_outgoing){.topic = "t", .payload = txbox_text("")}, NULL,
+                     &err);
+    txbox_publish_on(f->db->conn, &(txbox_outgoing){.topic = "t"}, NULL, &err);
+    assert_string_equal(
+        sql_text(f->db, "SELECT array_agg(length(payload) ORDER BY seq) FROM txbox.outbox"),
+        "{0,NULL}");
+}
+
+static void c_refuses_to_publish_outside_a_transaction(fixture *f)
+{
+    txbox_error err;
+    assert_int_equal(txbox_publish_on(f->db->conn, &(txbox_outgoing){.topic = "t"}, NULL, &err),
+                     TXBOX_INVALID);
+    assert_contains(err.text, "BEGIN");
+    assert_int_equal(txbox_publish_on(NULL, &(txbox_outgoing){.topic = "t"}, NULL, &err),
+                     TXBOX_UNAVAILABLE);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.outbox"), 0);
+}
+
+static void a_refusal_in_c_fails_the_transaction(fixture *f)
+{
+    enum { TOO_LARGE = 17 * 1024 * 1024 };
+    const txbox_outgoing refused[] = {
+        {0},
+        {.topic = "t", .key = "\xff"},
+        {.topic = "t", .headers = LIST("a name without a value")},
+        {.topic = "t", .payload = txbox_bytea(test_memory(TOO_LARGE), TOO_LARGE)},
+    };
+    for (size_t i = 0; i < sizeof refused / sizeof refused[0]; i++) {
+        txbox_error err;
+        sql(f->db, "BEGIN");
+        assert_int_equal(txbox_publish_on(f->db->conn, &refused[i], NULL, &err), TXBOX_DATABASE);
+        assert_int_equal(PQtransactionStatus(f->db->conn), PQTRANS_INERROR);
+        sql(f->db, "ROLLBACK");
+    }
+}
+
+static void c_says_what_to_run_without_the_schema(fixture *f)
+{
+    txbox_error err;
+    sql(f->db, "BEGIN");
+    assert_int_equal(txbox_publish_on(f->db->conn, &(txbox_outgoing){.topic = "t"}, NULL, &err),
+                     TXBOX_SCHEMA);
+    assert_contains(err.text, "txbox migrate");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        database_test(every_kind_of_payload_is_stored_as_its_bytes),
+        database_test(untyped_parameters_resolve),
+        database_test(a_forgotten_payload_is_no_tombstone),
+        database_test(the_default_id_is_a_version_7_uuid),
+        database_test(a_message_past_a_limit_is_refused_with_the_cause),
+        database_test(a_message_at_every_limit_is_accepted),
+        database_test(text_is_measured_and_sent_as_utf8_in_any_database),
+        database_test(publishing_makes_its_own_commit_durable),
+        database_test(c_publishes_with_the_callers_transaction),
+        database_test(c_tells_an_empty_payload_from_a_tombstone),
+        database_test(c_refuses_to_publish_outside_a_transaction),
+        database_test(a_refusal_in_c_fails_the_transaction),
+        test_with(c_says_what_to_run_without_the_schema, EMPTY_DATABASE),
+    };
+    return run_fixture_tests(tests);
+}
