@@ -9,6 +9,15 @@ txbox_handler *txbox_tx_handler(const txbox_tx *tx);
 const txbox_message *txbox_tx_message(const txbox_tx *tx);
 txbox_log_context txbox_tx_log_context(const txbox_tx *tx);
 
+/* The handler's, as they were when the attempt began. */
+const txbox_settings *txbox_tx_settings(const txbox_tx *tx);
+
+/* NULL for a message fresh from the broker; "" for one that was parked only as a follower. */
+const char *txbox_tx_parked_reason(const txbox_tx *tx);
+
+/* Since the message first failed, or was last replayed; else 0. */
+int64_t txbox_tx_failing_ms(const txbox_tx *tx);
+
 /* An operator has said to run this message despite a call in doubt. */
 bool txbox_tx_is_overridden(const txbox_tx *tx);
 

@@ -34,6 +34,7 @@ CREATE TABLE txbox.parked (
     failing_since timestamptz,
     failed_at timestamptz,
     published_at timestamptz,
+    forward_at timestamptz DEFAULT 'epoch',  -- when to copy a dead letter to a topic; NULL once done
     owner int NOT NULL,
     attempts int NOT NULL DEFAULT 0,
     size int NOT NULL,
@@ -55,6 +56,8 @@ CREATE TABLE txbox.parked (
 CREATE INDEX parked_by_due ON txbox.parked (owner, due_at, number) WHERE due_at IS NOT NULL;
 CREATE INDEX parked_by_line ON txbox.parked (owner, key_hash, place) WHERE place IS NOT NULL;
 CREATE UNIQUE INDEX parked_by_seq ON txbox.parked (owner, outbox_seq) WHERE outbox_seq IS NOT NULL;
+CREATE INDEX parked_by_forward ON txbox.parked (owner, forward_at)
+WHERE state = 'dead' AND forward_at IS NOT NULL;
 -- Not a B-tree, which refuses an entry of more than 2,704 bytes.
 CREATE INDEX parked_by_id ON txbox.parked USING hash (id);
 
@@ -288,7 +291,7 @@ BEGIN
                                                new_error) END,
         attempts = attempt_count, reason = new_reason, sqlstate = new_sqlstate, error = new_error,
         failing_since = coalesce(failing_since, CASE WHEN attempt_count > 0 THEN moment END),
-        failed_at = moment,
+        failed_at = moment, forward_at = 'epoch',
         overridden = overridden AND new_state <> 'dead'
     WHERE number = parked_number AND coalesce(due_at <= moment, false);
     IF NOT FOUND THEN

@@ -124,7 +124,9 @@ void txbox_parking_read(const PGresult *rows, int row, txbox_parked *parked)
     parked->message.type = txbox_row_bytes(rows, row, column++);
     parked->message.headers = txbox_row_bytes(rows, row, column++);
     parked->message.payload = txbox_row_bytes(rows, row, column++);
-    parked->message.published_at_us = txbox_row_time_us(rows, row, column);
+    parked->message.published_at_us = txbox_row_time_us(rows, row, column++);
+    parked->failed_at_us = txbox_row_time_us(rows, row, column++);
+    parked->is_in_line = txbox_row_bool(rows, row, column);
 }
 
 txbox_code txbox_parking_owner(txbox_db *db, const char *kind, const char *name, int64_t *owner,

@@ -1,0 +1,247 @@
+#include "core/base/identity.h"
+
+#include "core/base/memory.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+static const char HEADER[] = "header:", JSON[] = "json:";
+
+/* A message being read. Its payload is parsed once, and only if a setting points into it. */
+typedef struct {
+    txbox_identity *identity;
+    const txbox_message *msg;
+    json_t *document;
+    bool is_parsed;
+} reading;
+
+static const char *after(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static const char *place_of(const txbox_settings *settings, txbox_identity_part part)
+{
+    const char *const places[] = {settings->message_id, settings->message_key,
+                                  settings->message_type, settings->message_digest};
+    return places[part];
+}
+
+static bool is_valid_place(const char *place, txbox_identity_part part)
+{
+    const char *name = after(place, HEADER), *pointer = after(place, JSON);
+    return (name != NULL && name[0] != '\0' && name[0] != ' ') ||
+           (pointer != NULL && pointer[0] == '/') ||
+           (part != TXBOX_DIGEST && strcasecmp(place, "cloudevents") == 0) ||
+           (part != TXBOX_ID && strcasecmp(place, "none") == 0);
+}
+
+txbox_code txbox_identity_check_settings(const txbox_settings *settings, txbox_error *err)
+{
+    static const char *const names[] = {"id", "key", "type", "digest"};
+    static const char *const words[] = {"cloudevents", "cloudevents or none", "cloudevents or none",
+                                        "none"};
+    for (txbox_identity_part part = TXBOX_ID; part <= TXBOX_DIGEST; part++) {
+        const char *place = place_of(settings, part);
+        if (place != NULL && !is_valid_place(place, part))
+            return txbox_error_set(err, TXBOX_INVALID,
+                                   "message.%s is \"%.80s\", and must be header:NAME, "
+                                   "json:/POINTER or %s",
+                                   names[part], place, words[part]);
+    }
+    return TXBOX_OK;
+}
+
+int64_t txbox_digest(txbox_bytes payload)
+{
+    uint64_t hash = XXH3_64bits_withSeed(payload.data, payload.size, payload.data == NULL);
+    return hash != 0 ? (int64_t)hash : 1;
+}
+
+static txbox_bytes *field_of(txbox_identity *identity, txbox_identity_part part)
+{
+    txbox_message *msg = &identity->message;
+    return part == TXBOX_ID ? &msg->id : part == TXBOX_KEY ? &msg->key : &msg->type;
+}
+
+void txbox_identity_set(txbox_identity *identity, txbox_identity_part part, const void *data,
+                        size_t size)
+{
+    if (part == TXBOX_DIGEST) {
+        identity->digest = data != NULL ? txbox_digest((txbox_bytes){data, size}) : 0;
+        return;
+    }
+    txbox_buffer copy = {0}; /* `data` may lie in the last one */
+    if (data != NULL && (size > 0 || part != TXBOX_ID))
+        txbox_buffer_add(&copy, data, size);
+    txbox_buffer_free(&identity->copies[part]);
+    identity->copies[part] = copy;
+    *field_of(identity, part) = txbox_buffer_bytes(&copy);
+}
+
+static void set_bytes(reading *r, txbox_identity_part part, txbox_bytes bytes)
+{
+    txbox_identity_set(r->identity, part, bytes.data, bytes.size);
+}
+
+/* A source takes the headers that txbox itself uses out of the rest. */
+static txbox_bytes header(const txbox_message *msg, const char *name)
+{
+    txbox_bytes value = txbox_headers_find(msg->headers, name);
+    if (value.data != NULL)
+        return value;
+    return strcmp(name, "id") == 0     ? msg->id
+           : strcmp(name, "key") == 0  ? msg->key
+           : strcmp(name, "type") == 0 ? msg->type
+                                       : value;
+}
+
+static json_t *document(reading *r)
+{
+    txbox_bytes text = r->msg->payload;
+    if (r->is_parsed || text.data == NULL)
+        return r->document;
+    r->is_parsed = true;
+    if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
+        text = (txbox_bytes){text.data + 3, text.size - 3};
+    json_error_t error;
+    r->document = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &error);
+    /* A huge number somewhere else must not hide a string. */
+    if (r->document == NULL && json_error_code(&error) == json_error_numeric_overflow)
+        r->document =
+            json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+    return r->document;
+}
+
+/* One step of an RFC 6901 pointer. Unescapes `token` in place. */
+static json_t *child(json_t *parent, char *token)
+{
+    if (json_is_array(parent)) {
+        bool is_index = token[0] != '\0' && token[strspn(token, "0123456789")] == '\0';
+        return is_index ? json_array_get(parent, strtoull(token, NULL, 10)) : NULL;
+    }
+    char *kept = token;
+    for (const char *c = token; *c != '\0'; c++) {
+        if (*c == '~' && (c[1] == '0' || c[1] == '1'))
+            *kept++ = *++c == '0' ? '~' : '/';
+        else
+            *kept++ = *c;
+    }
+    *kept = '\0';
+    return json_object_get(parent, token);
+}
+
+static json_t *pointed_at(json_t *value, const char *pointer)
+{
+    char *tokens = txbox_strdup(pointer + 1);
+    for (char *rest = tokens, *token; value != NULL && (token = strsep(&rest, "/")) != NULL;)
+        value = child(value, token);
+    free(tokens);
+    return value;
+}
+
+static txbox_bytes string_of(const json_t *value)
+{
+    return (txbox_bytes){json_string_value(value), json_string_length(value)};
+}
+
+/* Only a string or an integer is exact enough to name a message. A digest can be of anything. */
+static void read_json(reading *r, txbox_identity_part part, const char *pointer)
+{
+    json_t *value = pointed_at(document(r), pointer);
+    char *text = NULL;
+    if (json_is_integer(value) || (part == TXBOX_DIGEST && value != NULL))
+        text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS);
+    set_bytes(r, part, text != NULL ? txbox_bytes_of(text) : string_of(value));
+    free(text);
+}
+
+/* In binary mode, under Kafka's prefix or one of AMQP's. */
+static txbox_bytes event_header(const txbox_message *msg, const char *attribute)
+{
+    static const char *const prefixes[] = {"ce_", "ce-", "cloudEvents_", "cloudEvents:"};
+    txbox_bytes value = {0};
+    for (size_t i = 0; i < TXBOX_LENGTH(prefixes) && value.data == NULL; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s%s", prefixes[i], attribute);
+        value = txbox_headers_find(msg->headers, name);
+    }
+    return value;
+}
+
+static txbox_bytes event_attribute(reading *r, const char *attribute)
+{
+    if (event_header(r->msg, "id").data != NULL)
+        return event_header(r->msg, attribute);
+    return string_of(json_object_get(document(r), attribute)); /* structured mode */
+}
+
+static void read_event(reading *r, txbox_identity_part part)
+{
+    static const char *const attributes[] = {"id", "partitionkey", "type"};
+    txbox_bytes value = event_attribute(r, attributes[part]);
+    txbox_bytes source = event_attribute(r, "source");
+    txbox_buffer id = {0};
+    /* An event's id is unique only within its source, which is a URI and so has no space. */
+    if (part == TXBOX_ID && value.size > 0 && source.size > 0) {
+        txbox_buffer_add(&id, source.data, source.size);
+        txbox_buffer_add(&id, " ", 1);
+        txbox_buffer_add(&id, value.data, value.size);
+        value = txbox_buffer_bytes(&id);
+    }
+    if (value.data != NULL || part != TXBOX_KEY)
+        set_bytes(r, part, value);
+    txbox_buffer_free(&id);
+}
+
+static void read_part(reading *r, txbox_identity_part part, const char *place)
+{
+    const char *name = after(place, HEADER), *pointer = after(place, JSON);
+    if (name != NULL)
+        set_bytes(r, part, header(r->msg, name));
+    else if (pointer != NULL)
+        read_json(r, part, pointer);
+    else if (strcasecmp(place, "cloudevents") == 0)
+        read_event(r, part);
+    else
+        set_bytes(r, part, (txbox_bytes){0});
+}
+
+void txbox_identity_read(txbox_identity *identity, const txbox_settings *settings,
+                         const txbox_message *msg)
+{
+    identity->message = *msg;
+    identity->digest = txbox_digest(msg->payload);
+    if (msg->id.size == 0)
+        identity->message.id = (txbox_bytes){0};
+
+    reading r = {identity, msg};
+    bool is_event = msg->id.size == 0 && event_header(msg, "id").size > 0;
+    for (txbox_identity_part part = TXBOX_ID; part <= TXBOX_DIGEST; part++) {
+        const char *place = place_of(settings, part);
+        if (place != NULL)
+            read_part(&r, part, place);
+        else if (is_event && part != TXBOX_DIGEST && field_of(identity, part)->data == NULL)
+            read_event(&r, part);
+    }
+    json_decref(r.document);
+}
+
+void txbox_identity_default_to_offset(txbox_identity *identity, int32_t partition, int64_t offset)
+{
+    if (identity->message.id.data != NULL || offset < 0)
+        return;
+    txbox_buffer id = {0};
+    txbox_buffer_add(&id, identity->message.topic.data, identity->message.topic.size);
+    txbox_buffer_printf(&id, "/%" PRId32 "/%" PRId64, partition, offset);
+    txbox_identity_set(identity, TXBOX_ID, id.data, id.size);
+    txbox_buffer_free(&id);
+}
+
+void txbox_identity_free(txbox_identity *identity)
+{
+    for (size_t i = 0; i < TXBOX_LENGTH(identity->copies); i++)
+        txbox_buffer_free(&identity->copies[i]);
+}

@@ -1,0 +1,152 @@
+-- The transaction in which a consumer runs a group of messages.
+
+-- A group's deadline is written in a shared advisory lock, where other instances can read it: these
+-- bits, plus the seconds since the Unix epoch.
+CREATE FUNCTION txbox.deadline_lock_base() RETURNS bigint
+LANGUAGE sql IMMUTABLE RETURN x'7478620000000000'::bigint;
+
+-- Returns the key of the transaction's deadline lock.
+CREATE FUNCTION txbox.begin_group(allowed_ms bigint, lock_timeout_ms text) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    deadline bigint := txbox.deadline_lock_base()
+                       + ceil(date_part('epoch', now()) + allowed_ms / 1000.0::float8)::bigint;
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(deadline), set_config('lock_timeout', lock_timeout_ms, true);
+    RETURN deadline;
+END $$;
+
+-- This role's backends that are inside a group.
+CREATE FUNCTION txbox.group_backends()
+RETURNS TABLE (pid int, deadline bigint, is_working boolean, is_committed boolean)
+LANGUAGE sql AS $$
+    SELECT pid, key,
+           state = 'active' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Lock')
+               AND coalesce(wait_event, '') !~* '^(WAL|SyncRep)',
+           wait_event IS NOT DISTINCT FROM 'SyncRep'
+    FROM (SELECT pid, classid::bigint << 32 | objid::bigint AS key FROM pg_locks
+          WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 1 AND granted) held
+    JOIN pg_stat_activity USING (pid)
+    WHERE key >> 34 = txbox.deadline_lock_base() >> 34
+      AND usename = session_user AND datname = current_database()
+$$;
+
+-- Ends the backend of a group that its client has given up on. True if it was busy with a
+-- statement of its own, rather than waiting for a lock, a disk or the network.
+--
+-- Here and below, a commit that waits for a standby is left alone. Ending it would show a claim
+-- that a failover could still undo.
+CREATE FUNCTION txbox.end_group_backend(backend int, deadline_lock bigint) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT CASE WHEN NOT is_committed THEN pg_terminate_backend(pid) AND is_working END
+    FROM txbox.group_backends() WHERE pid = backend AND deadline = deadline_lock
+$$;
+
+-- Ends the backends of frozen processes, which would keep their locks for good. Returns how many.
+CREATE FUNCTION txbox.end_overdue_backends() RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_stat_activity
+                   WHERE xact_start < now() - interval '2 s' AND datname = current_database()) THEN
+        RETURN 0;
+    END IF;
+    RETURN (SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM txbox.group_backends()
+            WHERE deadline < txbox.deadline_lock_base() + date_part('epoch', now())::bigint
+              AND NOT is_committed);
+END $$;
+
+-- Locks parked rows that were read earlier, and returns those that have not failed again since and
+-- are next: due at the front of their line, or waiting right behind another of these rows.
+-- It skips what another instance has locked.
+CREATE FUNCTION txbox.lock_parked(owner_id int, numbers bigint[], failed_ats_us bigint[])
+RETURNS SETOF bigint
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    lines bigint[] := ARRAY(
+        SELECT held.key_hash
+        FROM (SELECT DISTINCT key_hash FROM txbox.parked
+              WHERE number = ANY (numbers) AND place + 0 IS NOT NULL) wanted,
+        LATERAL (SELECT key_hash FROM txbox.held_key
+                 WHERE owner = owner_id AND key_hash = wanted.key_hash FOR UPDATE SKIP LOCKED) held);
+BEGIN
+    RETURN QUERY
+    SELECT found.number
+    FROM unnest(numbers, failed_ats_us) wanted (number, failed_at_us),
+    LATERAL (SELECT number, key_hash, place, state, due_at, failed_at FROM txbox.parked
+             WHERE number = wanted.number AND (place IS NULL OR key_hash = ANY (lines))
+             FOR UPDATE SKIP LOCKED) found
+    LEFT JOIN LATERAL (
+        SELECT number FROM txbox.parked
+        WHERE owner = owner_id AND key_hash = found.key_hash AND place < found.place
+          AND place >= (SELECT front FROM txbox.held_key
+                        WHERE owner = owner_id AND key_hash = found.key_hash)
+        ORDER BY place DESC LIMIT 1) ahead ON true
+    WHERE coalesce(extract(epoch FROM found.failed_at) * 1000000, 0) = wanted.failed_at_us
+      AND CASE WHEN ahead.number IS NULL THEN found.due_at <= clock_timestamp()
+               ELSE found.state = 'waiting' AND ahead.number = ANY (numbers) END;
+END $$;
+
+-- Whether a statement could change a setting without saying so. Code is not inspected: any
+-- function of the application's could.
+CREATE FUNCTION txbox.has_routines() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    -- Objects from 16384 on are not PostgreSQL's own. Languages 12 and 13 are internal and C.
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_proc
+                   WHERE oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
+                     AND (provolatile = 'v' OR prolang NOT IN (12, 13)));
+END $$;
+
+-- What has to be undone between two messages in this database.
+CREATE FUNCTION txbox.survey(OUT hides_settings boolean, OUT defers boolean,
+                             OUT immediate_constraints text, OUT newest_trigger bigint)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    calls_set_config text := format('%%:funcid %s %%', 'pg_catalog.set_config'::regproc::oid);
+BEGIN
+    hides_settings := txbox.has_routines();
+    IF NOT hides_settings THEN
+        hides_settings := EXISTS (
+            SELECT FROM (SELECT ev_action::text FROM pg_catalog.pg_rewrite WHERE oid >= 16384
+                         UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_catalog.pg_policy
+                         UNION ALL SELECT adbin::text FROM pg_catalog.pg_attrdef
+                         UNION ALL SELECT conbin::text FROM pg_catalog.pg_constraint) tree (nodes)
+            WHERE nodes LIKE calls_set_config);
+    END IF;
+    SELECT count(*) > 0,
+           string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ', ')
+               FILTER (WHERE NOT condeferred AND has_schema_privilege(connamespace, 'USAGE'))
+    INTO defers, immediate_constraints
+    FROM pg_catalog.pg_constraint
+    WHERE condeferrable AND connamespace <> 'txbox'::regnamespace
+      AND NOT pg_is_other_temp_schema(connamespace) AND connamespace <> pg_my_temp_schema();
+    newest_trigger := (SELECT max(oid) FROM pg_catalog.pg_trigger);
+END $$;
+
+-- Follows a group's last message. Fails if several messages may have seen each other's state.
+-- A check is skipped if its argument is NULL or false.
+CREATE FUNCTION txbox.end_group(is_shared boolean, assumed_no_routines boolean,
+                                assumed_newest_trigger bigint, lock_timeout_ms text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_my_temp_schema() <> 0 THEN
+        IF is_shared AND EXISTS (SELECT FROM pg_catalog.pg_depend
+                                 WHERE refclassid = 'pg_catalog.pg_namespace'::regclass
+                                   AND refobjid = pg_my_temp_schema()) THEN
+            RAISE 'a temporary object was shared' USING ERRCODE = 'TXG01';
+        END IF;
+        DISCARD TEMP;
+    END IF;
+    IF is_shared THEN
+        IF (assumed_no_routines AND txbox.has_routines())
+           OR assumed_newest_trigger <> (SELECT max(oid) FROM pg_catalog.pg_trigger)::bigint THEN
+            RAISE 'the schema has changed since it was surveyed' USING ERRCODE = 'TXG02';
+        END IF;
+    END IF;
+
+    -- The broker is acked after this commit, so a crash must not undo it.
+    PERFORM set_config('lock_timeout', lock_timeout_ms, true),
+            CASE WHEN current_setting('synchronous_commit') = 'off'
+                 THEN set_config('synchronous_commit', 'on', true) END;
+END $$;
