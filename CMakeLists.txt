@@ -76,7 +76,8 @@ set_target_properties(txbox PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 # Everything but cli/, with its internal names visible: for the program and the tests.
 add_library(txbox_parts STATIC $<TARGET_OBJECTS:txbox_objects>)
 txbox_add_folders(txbox_parts relay admin)
-target_link_libraries(txbox_parts PUBLIC txbox_internal)
+pkg_check_modules(txbox_curl REQUIRED IMPORTED_TARGET libcurl)
+target_link_libraries(txbox_parts PUBLIC txbox_internal PkgConfig::txbox_curl)
 
 add_executable(txbox_cli)
 txbox_add_folders(txbox_cli cli)

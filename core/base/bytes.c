@@ -58,6 +58,19 @@ void txbox_buffer_clear(txbox_buffer *buffer)
         buffer->data[0] = '\0';
 }
 
+void txbox_buffer_drop(txbox_buffer *buffer, size_t *taken)
+{
+    size_t left = buffer->size - *taken;
+    if (*taken == 0 || *taken < left)
+        return;
+    memmove(buffer->data, buffer->data + *taken, left);
+    buffer->size = left;
+    *taken = 0;
+    buffer->data[left] = '\0';
+    if (left == 0)
+        txbox_buffer_clear(buffer);
+}
+
 void txbox_buffer_free(txbox_buffer *buffer)
 {
     free(buffer->data);

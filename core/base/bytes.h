@@ -46,6 +46,10 @@ void txbox_buffer_printf(txbox_buffer *buffer, const char *format, ...) TXBOX_PR
 /* Appends four bytes, most significant first. */
 void txbox_buffer_add_u32(txbox_buffer *buffer, uint32_t number);
 
+/* For a buffer used as a queue: drops the `taken` bytes at its front, and zeroes `taken`, once
+ * they are the larger part. That keeps the copying linear. */
+void txbox_buffer_drop(txbox_buffer *buffer, size_t *taken);
+
 /* Empties it for reuse. Memory taken by an unusually large content is given back. */
 void txbox_buffer_clear(txbox_buffer *buffer);
 void txbox_buffer_free(txbox_buffer *buffer);

@@ -1,6 +1,7 @@
 /* Checking a broker's settings, and looking for what would undo a promise. */
 #pragma once
 
+#include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/base/settings.h"
 
@@ -16,12 +17,23 @@ typedef struct {
     const char *fix; /* NULL when there is nothing to fix */
 } txbox_finding;
 
+/* An HTTP GET from a broker's management API. */
+typedef struct {
+    const char *url;
+    const char *const *path;        /* segments to escape and append; ends with NULL */
+    const char *user, *password;    /* unless the URL has its own */
+    const txbox_settings *settings; /* for the broker's timeout and certificates */
+} txbox_fetch_request;
+
 typedef struct {
     const char *const *topics; /* that are in use */
     size_t topic_count;
     const char *const *consumers; /* that the database knows */
     size_t consumer_count;
     int64_t claim_retention_ms; /* a record kept for longer could be applied twice */
+
+    /* May be NULL; what needs it is then reported as not checked. */
+    txbox_code (*fetch)(const txbox_fetch_request *request, txbox_buffer *body, txbox_error *err);
 
     /* The finding is borrowed for the call. */
     void (*report)(const txbox_finding *finding, void *user);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/broker/rabbitmq/link.h"
+
+/* RabbitMQ's own user and password for a first try on one machine. */
+#define TXBOX_GUEST "guest"
+
+/* Connects to one of the URL's hosts and logs in. Operators see `purpose` in the connection's name.
+ * After an error the link is NULL. */
+txbox_code txbox_login(txbox_link **link, const txbox_settings *settings, const char *purpose,
+                       int64_t deadline_us, txbox_error *err);

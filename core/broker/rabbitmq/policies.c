@@ -1,0 +1,146 @@
+#include "core/broker/rabbitmq/policies.h"
+
+#include "core/base/json.h"
+#include "core/base/memory.h"
+#include "core/broker/rabbitmq/address.h"
+#include "core/broker/rabbitmq/login.h"
+#include "core/broker/rabbitmq/topology.h"
+
+#include <stdio.h>
+
+/* A lower delivery limit could be reached by a crash loop that nobody sees for a weekend. */
+enum { SAFE_DELIVERY_LIMIT = 1000 * 1000 };
+
+typedef struct {
+    const txbox_inspection *inspection;
+    const char *subject;
+    json_t *arguments, *policy;
+    bool has_findings;
+} review;
+
+static void find(review *self, txbox_severity severity, const char *fix, const char *what,
+                 const char *effect)
+{
+    self->has_findings = true;
+    txbox_inspection_report(self->inspection, severity, self->subject, fix, "%s: %s", what, effect);
+}
+
+static json_t *argument(const review *self, const char *name)
+{
+    char prefixed[64];
+    snprintf(prefixed, sizeof prefixed, "x-%s", name);
+    return json_object_get(self->arguments, prefixed);
+}
+
+static bool is_text(const json_t *value, const char *text)
+{
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}
+
+static void forbid(review *self, const char *name, const char *fix, const char *effect)
+{
+    if (argument(self, name) != NULL || json_object_get(self->policy, name) != NULL)
+        find(self, TXBOX_FINDING_PROBLEM, fix, name, effect);
+}
+
+static void review_length(review *self, bool is_quorum)
+{
+    json_t *overflow = argument(self, "overflow");
+    if (overflow == NULL)
+        overflow = json_object_get(self->policy, "overflow");
+    if (is_text(overflow, "reject-publish") ||
+        (!is_quorum && is_text(overflow, "reject-publish-dlx")))
+        return;
+    const char *fix = "Set overflow to reject-publish, so that the relay holds the messages.";
+    forbid(self, "max-length", fix, "when the queue is full, its oldest messages are dropped");
+    forbid(self, "max-length-bytes", fix,
+           "when the queue is full, its oldest messages are dropped");
+}
+
+static bool is_low(const json_t *limit)
+{
+    return json_is_integer(limit) && json_integer_value(limit) >= 0 &&
+           json_integer_value(limit) < SAFE_DELIVERY_LIMIT;
+}
+
+static void review_delivery_limit(review *self)
+{
+    const char *name = "delivery-limit";
+    const char *fix = "Give the queue a delivery-limit of 1000000000, and no policy a lower one.";
+    json_t *own = argument(self, name), *policy = json_object_get(self->policy, name);
+    if (is_low(own) || is_low(policy))
+        find(self, TXBOX_FINDING_PROBLEM, fix, name,
+             "messages are dropped after that many restarts of a consumer");
+    else if (own == NULL && policy == NULL)
+        find(self, TXBOX_FINDING_PROBLEM, fix, name,
+             "with none set, RabbitMQ 4 drops messages after 20 restarts of a consumer, and "
+             "RabbitMQ 3 reorders them at each");
+}
+
+static void review_queue(const txbox_inspection *inspection, const char *subject, json_t *queue)
+{
+    review self = {inspection, subject, json_object_get(queue, "arguments"),
+                   json_object_get(queue, "effective_policy_definition")};
+    bool is_quorum = is_text(json_object_get(queue, "type"), "quorum");
+    const char *remove = "Remove it from the queue's policy or arguments.";
+    const char *remake = "Make the queue again, as a quorum queue with x-single-active-consumer.";
+
+    forbid(&self, "message-ttl", remove, "messages that wait out an outage are dropped");
+    forbid(&self, "expires", remove, "the queue is deleted when no consumer has run for that long");
+    review_length(&self, is_quorum);
+    if (is_quorum)
+        review_delivery_limit(&self);
+    if (!json_is_true(json_object_get(queue, "durable")) ||
+        json_is_true(json_object_get(queue, "auto_delete")))
+        find(&self, TXBOX_FINDING_PROBLEM, remake, "durability",
+             "the queue does not outlast a restart of the broker or the consumer");
+    if (!json_is_true(argument(&self, "single-active-consumer")))
+        find(&self, TXBOX_FINDING_WARNING, remake, "single-active-consumer",
+             "without it, a key's order holds only while one instance runs");
+    if (!self.has_findings)
+        txbox_inspection_report(inspection, TXBOX_FINDING_OK, subject, NULL,
+                                "no policy or argument drops its messages");
+}
+
+static txbox_code fetch_queue(const txbox_settings *settings, const txbox_inspection *inspection,
+                              const char *name, json_t **queue, txbox_error *err)
+{
+    txbox_address address;
+    txbox_buffer body = {0};
+    txbox_code rc = txbox_address_parse(&address, settings, err);
+    if (rc == TXBOX_OK)
+        rc = inspection->fetch(
+            &(txbox_fetch_request){
+                .url = settings->rabbitmq_management_url,
+                .path = (const char *[]){"api", "queues", address.vhost, name, NULL},
+                .user = address.user != NULL ? address.user : TXBOX_GUEST,
+                .password = address.password != NULL ? address.password : TXBOX_GUEST,
+                .settings = settings},
+            &body, err);
+    *queue = rc == TXBOX_OK ? json_loadb(body.data, body.size, 0, NULL) : NULL;
+    if (rc == TXBOX_OK && json_object_get(*queue, "arguments") == NULL)
+        rc = txbox_error_set(err, TXBOX_INVALID, "the answer does not describe a queue");
+    /* Policies come with a queue's statistics, which begin some seconds after it does. */
+    if (rc == TXBOX_OK && json_object_get(*queue, "effective_policy_definition") == NULL)
+        rc = txbox_error_set(err, TXBOX_UNAVAILABLE, "RabbitMQ has no statistics for it yet");
+    txbox_buffer_free(&body);
+    txbox_address_free(&address);
+    return rc;
+}
+
+bool txbox_policies_inspect(const txbox_settings *settings, const txbox_inspection *inspection,
+                            const char *queue, const char *subject)
+{
+    txbox_error err;
+    json_t *description;
+    txbox_code rc = fetch_queue(settings, inspection, queue, &description, &err);
+    if (rc == TXBOX_OK)
+        review_queue(inspection, subject, description);
+    else
+        txbox_inspection_report(
+            inspection, TXBOX_FINDING_WARNING, subject,
+            "Check rabbitmq.management_url, and that its user has the monitoring tag.",
+            "its policies were not checked: %s", err.text);
+    json_decref(description);
+    return rc != TXBOX_TIMEOUT;
+}

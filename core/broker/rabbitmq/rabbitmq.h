@@ -1,0 +1,10 @@
+/* The driver's entry points. */
+#pragma once
+
+#include "core/broker/driver.h"
+
+txbox_code txbox_rabbitmq_open_sink(txbox_sink **sink, const txbox_settings *settings,
+                                    txbox_error *err);
+txbox_code txbox_rabbitmq_open_source(txbox_source **source, const txbox_settings *settings,
+                                      const txbox_subscription *subscription, txbox_error *err);
+void txbox_rabbitmq_inspect(const txbox_settings *settings, const txbox_inspection *inspection);

@@ -1,0 +1,242 @@
+/* Reads a consumer's queues on one connection.
+ *
+ * Every instance subscribes to every shard, so RabbitMQ itself moves a dead instance's shards on.
+ * It would also leave them all with the first instance. So one that finds itself with more than
+ * its share gives a shard up, which goes down the line until it reaches one with room.
+ */
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/memory.h"
+#include "core/broker/rabbitmq/login.h"
+#include "core/broker/rabbitmq/rabbitmq.h"
+#include "core/broker/rabbitmq/shard.h"
+
+enum {
+    /* A prefetch counts messages, not bytes. Past this, the rest waits in the broker. */
+    ARRIVED_BYTES_MAX = 4 * 1024 * 1024,
+    ASK_EVERY_US = 1000 * 1000,
+    STRAGGLERS_EVERY_US = 100 * 1000,
+};
+
+typedef struct {
+    txbox_source base;
+    txbox_link *link;
+    const txbox_subscription *subscription;
+    bool may_ask; /* for the queues' counts */
+    int64_t ask_at_us, stragglers_at_us;
+    size_t turn, shard_count;
+    txbox_shard *end;
+    txbox_shard shards[]; /* on channels 1, 2, ... */
+} rabbitmq_source;
+
+static void keep_to_share(rabbitmq_source *self)
+{
+    int64_t instances = 1, held = 0;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        instances = MAX(instances, shard->subscribers);
+        held += shard->state == TXBOX_SHARD_ACTIVE;
+    }
+    int64_t share = ((int64_t)self->shard_count + instances - 1) / instances;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        if (held > share && shard->state == TXBOX_SHARD_ACTIVE && shard->subscribers > 1) {
+            txbox_log(TXBOX_LOG_INFO, "broker.shard_released",
+                      &(txbox_log_context){.consumer = self->subscription->consumer},
+                      "leaving queue %s to another instance", shard->queue.text);
+            txbox_shard_give_up(shard);
+            held--;
+        }
+    }
+}
+
+/* Queues what is due, and returns when more will be. */
+static int64_t tend(rabbitmq_source *self)
+{
+    int64_t now = txbox_now_us();
+    bool asks = self->may_ask && now >= self->ask_at_us;
+    bool stragglers = now >= self->stragglers_at_us, has_stragglers = false;
+    if (now >= self->ask_at_us) {
+        self->ask_at_us = now + ASK_EVERY_US;
+        keep_to_share(self);
+    }
+    if (stragglers)
+        self->stragglers_at_us = now + STRAGGLERS_EVERY_US;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        txbox_shard_send_acks(shard, stragglers);
+        has_stragglers |= shard->acks.done > 0;
+        if (asks)
+            txbox_shard_ask(shard);
+    }
+    return has_stragglers ? self->stragglers_at_us : self->ask_at_us;
+}
+
+static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
+{
+    txbox_code rc = TXBOX_OK;
+    for (txbox_frame frame; rc == TXBOX_OK;) {
+        rc = txbox_link_next(self->link, &frame, err);
+        if (rc != TXBOX_OK || frame.type == 0)
+            break;
+        if (frame.channel >= 1 && frame.channel <= self->shard_count)
+            rc = txbox_shard_take_frame(&self->shards[frame.channel - 1], &frame, err);
+    }
+    return rc;
+}
+
+static size_t arrived_bytes(rabbitmq_source *self)
+{
+    size_t bytes = 0;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++)
+        bytes += shard->arrived_bytes;
+    return bytes;
+}
+
+/* A different shard goes first each time, so that a busy one cannot starve the rest. */
+static size_t hand_over(rabbitmq_source *self, txbox_delivery *deliveries, size_t capacity)
+{
+    size_t count = 0;
+    self->turn += capacity > 0;
+    for (size_t i = 0; i < self->shard_count; i++) {
+        txbox_shard *shard = &self->shards[(self->turn + i) % self->shard_count];
+        while (count < capacity && txbox_shard_hand_over(shard, &deliveries[count]))
+            count++;
+    }
+    return count;
+}
+
+static txbox_code source_poll(txbox_source *source, int64_t wait_us, txbox_delivery *deliveries,
+                              size_t capacity, size_t *count, txbox_error *err)
+{
+    rabbitmq_source *self = (rabbitmq_source *)source;
+    const txbox_waker *waker = self->subscription->waker;
+    int64_t until_us = txbox_now_us() + wait_us;
+    bool is_woken;
+    do {
+        int64_t tend_at_us = tend(self);
+        size_t arrived = arrived_bytes(self);
+        int64_t pause_until_us = arrived > 0 && capacity > 0 ? 0 : MIN(until_us, tend_at_us);
+        if (txbox_link_pump(self->link, arrived < ARRIVED_BYTES_MAX, waker ? waker->fd : -1,
+                            pause_until_us, err) != TXBOX_OK ||
+            take_frames(self, err) != TXBOX_OK)
+            return txbox_link_fail(self->link, err);
+        *count = hand_over(self, deliveries, capacity);
+        is_woken = waker != NULL && txbox_waker_sleep_us(waker, 0);
+    } while (*count == 0 && !is_woken && txbox_now_us() < until_us);
+    return TXBOX_OK;
+}
+
+static void source_ack(txbox_source *source, txbox_receipt receipt)
+{
+    rabbitmq_source *self = (rabbitmq_source *)source;
+    size_t index = receipt.stream - 1U;
+    if (index < self->shard_count && self->shards[index].generation == receipt.generation)
+        txbox_acks_mark(&self->shards[index].acks, (uint64_t)receipt.position);
+}
+
+static int64_t source_backlog(txbox_source *source)
+{
+    rabbitmq_source *self = (rabbitmq_source *)source;
+    int64_t backlog = 0;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++)
+        backlog += shard->backlog;
+    return self->may_ask ? backlog : -1;
+}
+
+static void source_close(txbox_source *source)
+{
+    rabbitmq_source *self = (rabbitmq_source *)source;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        if (shard->link != NULL)
+            txbox_shard_send_acks(shard, true);
+        txbox_shard_free(shard);
+    }
+    txbox_link_close(self->link);
+    free(self);
+}
+
+/* Before subscribing, so that the backlog is known from the start. A user who may only read a queue
+ * is not always allowed to ask. */
+static txbox_code ask_first(rabbitmq_source *self, uint16_t channel, int64_t deadline_us,
+                            txbox_error *err)
+{
+    txbox_frame answer;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        txbox_topology_ask(self->link, channel, shard->queue.text);
+        if (txbox_link_await(self->link, AMQP_QUEUE_DECLARE_OK_METHOD, deadline_us, &answer, err))
+            return txbox_frame_refusal(&answer) == AMQP_ACCESS_REFUSED ? TXBOX_OK : err->code;
+        txbox_shard_take_frame(shard, &answer, err);
+    }
+    self->may_ask = true;
+    self->ask_at_us = txbox_now_us() + ASK_EVERY_US;
+    return TXBOX_OK;
+}
+
+static txbox_code subscribe(rabbitmq_source *self, int64_t deadline_us, txbox_error *err)
+{
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        shard->link = self->link;
+        txbox_shard_subscribe(shard);
+    }
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        /* With deliveries in the way, the answer is left for a poll to find. */
+        while (!shard->is_subscribed && arrived_bytes(self) < ARRIVED_BYTES_MAX) {
+            if (txbox_now_us() >= deadline_us)
+                return txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
+            if (txbox_link_pump(self->link, true, -1, deadline_us, err) || take_frames(self, err))
+                return err->code;
+        }
+    }
+    return TXBOX_OK;
+}
+
+static txbox_code set_up(rabbitmq_source *self, const char *queue, const txbox_settings *settings,
+                         int64_t deadline_us, txbox_error *err)
+{
+    uint16_t channel = (uint16_t)(self->shard_count + 1);
+    txbox_link_send(self->link, channel, CHANNEL_OPEN, channel_open, {0});
+    txbox_code rc = TXBOX_OK;
+    if (settings->rabbitmq_declare && !self->subscription->foreign)
+        rc = txbox_topology_declare(self->link, channel, queue, settings, self->subscription,
+                                    deadline_us, err);
+    if (rc == TXBOX_OK)
+        rc = ask_first(self, channel, deadline_us, err);
+    if (rc == TXBOX_OK)
+        rc = subscribe(self, deadline_us, err);
+    return rc == TXBOX_OK ? rc : txbox_link_fail(self->link, err);
+}
+
+static const char *queue_of(const txbox_settings *settings, const txbox_subscription *subscription)
+{
+    if (subscription->foreign)
+        return subscription->topics[0];
+    return settings->rabbitmq_queue != NULL ? settings->rabbitmq_queue : subscription->consumer;
+}
+
+txbox_code txbox_rabbitmq_open_source(txbox_source **source, const txbox_settings *settings,
+                                      const txbox_subscription *subscription, txbox_error *err)
+{
+    static const txbox_source_ops ops = {source_poll, source_ack, source_backlog, source_close};
+    const char *queue = queue_of(settings, subscription);
+    if (txbox_topology_check(queue, settings, subscription, err) != TXBOX_OK)
+        return err->code;
+
+    size_t shard_count = subscription->foreign ? 1 : (size_t)settings->rabbitmq_shards;
+    rabbitmq_source *self = txbox_alloc(1, sizeof *self + shard_count * sizeof *self->shards);
+    self->base.ops = &ops;
+    self->subscription = subscription;
+    self->shard_count = shard_count;
+    self->end = self->shards + shard_count;
+    for (size_t i = 0; i < shard_count; i++)
+        self->shards[i] = (txbox_shard){.channel = (uint16_t)(i + 1),
+                                        .prefetch = (uint16_t)settings->rabbitmq_prefetch,
+                                        .queue = txbox_topology_shard(queue, i)};
+
+    int64_t deadline_us = txbox_now_us() + settings->broker_timeout_ms * 1000;
+    txbox_code rc = txbox_login(&self->link, settings, queue, deadline_us, err);
+    if (rc == TXBOX_OK)
+        rc = set_up(self, queue, settings, deadline_us, err);
+    if (rc == TXBOX_OK)
+        *source = &self->base;
+    else
+        source_close(&self->base);
+    return rc;
+}

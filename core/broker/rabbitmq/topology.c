@@ -1,0 +1,177 @@
+#include "core/broker/rabbitmq/topology.h"
+
+#include "core/base/memory.h"
+
+#include <stdio.h>
+
+#define HASH_SUFFIX ".shards"
+
+typedef struct {
+    txbox_link *link;
+    uint16_t channel;
+    int64_t deadline_us;
+    txbox_frame answer;
+    txbox_error *err;
+} declaration;
+
+/* The names sort in the order of the shards. After a restart RabbitMQ rebuilds its hash ring from
+ * the bindings in sorted order, and any other order of binding would then move keys. */
+txbox_queue_name txbox_topology_shard(const char *queue, size_t shard)
+{
+    txbox_queue_name name;
+    if (shard == 0)
+        snprintf(name.text, sizeof name.text, "%s", queue);
+    else
+        snprintf(name.text, sizeof name.text, "%s.%02zu", queue, shard);
+    return name;
+}
+
+static bool is_pattern(const char *topic)
+{
+    char *dotted = txbox_format(".%s.", topic);
+    bool has_wildcard = strstr(dotted, ".*.") != NULL || strstr(dotted, ".#.") != NULL;
+    free(dotted);
+    return has_wildcard;
+}
+
+txbox_code txbox_topology_check(const char *queue, const txbox_settings *settings,
+                                const txbox_subscription *subscription, txbox_error *err)
+{
+    bool is_sharded = !subscription->foreign && settings->rabbitmq_shards > 1;
+    size_t longest = TXBOX_AMQP_NAME_MAX - (is_sharded ? strlen(HASH_SUFFIX) : 0);
+    if (queue[0] == '\0' || strlen(queue) > longest)
+        return txbox_error_set(err, TXBOX_INVALID, "a queue's name must have 1 to %zu bytes",
+                               longest);
+    if (subscription->foreign || !settings->rabbitmq_declare)
+        return TXBOX_OK;
+
+    for (size_t i = 0; i < subscription->topic_count; i++) {
+        const char *topic = subscription->topics[i];
+        if (strlen(topic) > TXBOX_AMQP_NAME_MAX)
+            return txbox_error_set(err, TXBOX_INVALID, "topic %.40s... is longer than %d bytes",
+                                   topic, TXBOX_AMQP_NAME_MAX);
+        if (is_pattern(topic))
+            return txbox_error_set(err, TXBOX_INVALID,
+                                   "topic %s: RabbitMQ would take * or # as a wildcard, and send "
+                                   "other topics too; name each topic in full",
+                                   topic);
+    }
+    return TXBOX_OK;
+}
+
+void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange)
+{
+    txbox_link_send(link, channel, EXCHANGE_DECLARE, exchange_declare,
+                    .exchange = amqp_cstring_bytes(exchange), .type = amqp_cstring_bytes("topic"),
+                    .durable = true, .nowait = true);
+}
+
+void txbox_topology_ask(txbox_link *link, uint16_t channel, const char *queue)
+{
+    txbox_link_send(link, channel, QUEUE_DECLARE, queue_declare, .queue = amqp_cstring_bytes(queue),
+                    .passive = true);
+}
+
+static txbox_code await(declaration *d, amqp_method_number_t id)
+{
+    return txbox_link_await(d->link, id, d->deadline_us, &d->answer, d->err);
+}
+
+/* The shard count rides on the delivery limit. RabbitMQ compares that at every declaration, so of
+ * two instances that disagree, one is refused before it has bound anything. */
+static txbox_code declare_queue(declaration *d, const char *name, int64_t shards)
+{
+    amqp_table_entry_t arguments[] = {
+        TXBOX_AMQP_TEXT("x-queue-type", "quorum"),
+        TXBOX_AMQP_TRUE("x-single-active-consumer"),
+        TXBOX_AMQP_ENTRY("x-delivery-limit", I64, .i64 = TXBOX_DELIVERY_LIMIT + shards),
+    };
+    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
+                    .queue = amqp_cstring_bytes(name), .durable = true,
+                    .arguments = TXBOX_AMQP_TABLE(arguments));
+    return await(d, AMQP_QUEUE_DECLARE_OK_METHOD);
+}
+
+static txbox_code bind_queue(declaration *d, const char *queue, const char *exchange,
+                             const char *key)
+{
+    txbox_link_send(d->link, d->channel, QUEUE_BIND, queue_bind, .queue = amqp_cstring_bytes(queue),
+                    .exchange = amqp_cstring_bytes(exchange),
+                    .routing_key = amqp_cstring_bytes(key));
+    return await(d, AMQP_QUEUE_BIND_OK_METHOD);
+}
+
+static txbox_code bind_exchange(declaration *d, const char *destination, const char *exchange,
+                                const char *key)
+{
+    txbox_link_send(d->link, d->channel, EXCHANGE_BIND, exchange_bind,
+                    .destination = amqp_cstring_bytes(destination),
+                    .source = amqp_cstring_bytes(exchange), .routing_key = amqp_cstring_bytes(key));
+    return await(d, AMQP_EXCHANGE_BIND_OK_METHOD);
+}
+
+static txbox_code declare_ring(declaration *d, const char *ring, const char *queue, size_t shards)
+{
+    amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("hash-header", "key")};
+    txbox_link_send(d->link, d->channel, EXCHANGE_DECLARE, exchange_declare,
+                    .exchange = amqp_cstring_bytes(ring),
+                    .type = amqp_cstring_bytes("x-consistent-hash"), .durable = true,
+                    .arguments = TXBOX_AMQP_TABLE(arguments));
+    txbox_code rc = await(d, AMQP_EXCHANGE_DECLARE_OK_METHOD);
+    if (rc != TXBOX_OK && strstr(d->err->text, "exchange type") != NULL)
+        return txbox_error_wrap(d->err, "rabbitmq.shards needs `rabbitmq-plugins enable "
+                                        "rabbitmq_consistent_hash_exchange`");
+    const char *weight = "1";
+    for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
+        rc = bind_queue(d, txbox_topology_shard(queue, i).text, ring, weight);
+    return rc;
+}
+
+/* The count in "... 'x-delivery-limit' ...: received '1000000004' but current is '1000000002'". */
+static long long shards_in_refusal(const char *text)
+{
+    static const char lead[] = "current is '";
+    const char *current = strstr(text, "'x-delivery-limit'") != NULL ? strstr(text, lead) : NULL;
+    return current != NULL ? strtoll(current + strlen(lead), NULL, 10) - TXBOX_DELIVERY_LIMIT : 0;
+}
+
+static txbox_code explain(declaration *d, const char *queue, int64_t shards)
+{
+    int code = txbox_frame_refusal(&d->answer);
+    long long existing = shards_in_refusal(d->err->text);
+    if (code == AMQP_PRECONDITION_FAILED && existing >= 1 && existing <= TXBOX_SHARDS_MAX)
+        return txbox_error_set(d->err, TXBOX_INVALID,
+                               "rabbitmq.shards is %lld, but queue %s was made with %lld, and a "
+                               "change would reorder or strand messages; set it back, or pause "
+                               "the route, let the queues drain, and delete them",
+                               (long long)shards, queue, existing);
+    if (code == AMQP_PRECONDITION_FAILED)
+        d->err->code = TXBOX_INVALID;
+    if (code == AMQP_PRECONDITION_FAILED || code == AMQP_ACCESS_REFUSED)
+        txbox_error_wrap(d->err, "cannot declare (to use what exists, set rabbitmq.declare=false)");
+    return d->err->code;
+}
+
+txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char *queue,
+                                  const txbox_settings *settings,
+                                  const txbox_subscription *subscription, int64_t deadline_us,
+                                  txbox_error *err)
+{
+    declaration d = {link, channel, deadline_us, .err = err};
+    const char *exchange = settings->rabbitmq_exchange;
+    size_t shards = (size_t)settings->rabbitmq_shards;
+    char *ring = txbox_format("%s" HASH_SUFFIX, queue);
+
+    txbox_topology_add_exchange(link, channel, exchange);
+    txbox_code rc = TXBOX_OK;
+    for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
+        rc = declare_queue(&d, txbox_topology_shard(queue, i).text, settings->rabbitmq_shards);
+    if (rc == TXBOX_OK && shards > 1)
+        rc = declare_ring(&d, ring, queue, shards);
+    /* Last, so that no message meets a ring that is still growing. */
+    for (size_t i = 0; i < subscription->topic_count && rc == TXBOX_OK; i++)
+        rc = shards > 1 ? bind_exchange(&d, ring, exchange, subscription->topics[i])
+                        : bind_queue(&d, queue, exchange, subscription->topics[i]);
+    free(ring);
+    return rc == TXBOX_OK ? rc : explain(&d, queue, settings->rabbitmq_shards);
+}

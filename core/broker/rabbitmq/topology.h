@@ -1,0 +1,38 @@
+/* The exchanges, queues and bindings that a consumer needs.
+ *
+ *     exchange --topics--> billing
+ *     exchange --topics--> billing.shards --hash of key--> billing, billing.01, billing.02, ...
+ */
+#pragma once
+
+#include "core/broker/rabbitmq/link.h"
+#include "core/broker/source.h"
+
+enum {
+    TXBOX_SHARDS_MAX = 64,
+    /* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and before that, a
+     * queue with no limit puts what it takes back at its end. */
+    TXBOX_DELIVERY_LIMIT = 1000 * 1000 * 1000,
+};
+
+typedef struct {
+    char text[TXBOX_AMQP_NAME_MAX + 1];
+} txbox_queue_name;
+
+txbox_queue_name txbox_topology_shard(const char *queue, size_t shard);
+
+/* Queues a declaration of the exchange, which has no answer unless it fails. */
+void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange);
+
+/* Refuses names that RabbitMQ would not take, or would take for something else. */
+txbox_code txbox_topology_check(const char *queue, const txbox_settings *settings,
+                                const txbox_subscription *subscription, txbox_error *err);
+
+/* Declares all of it, on an open channel. */
+txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char *queue,
+                                  const txbox_settings *settings,
+                                  const txbox_subscription *subscription, int64_t deadline_us,
+                                  txbox_error *err);
+
+/* Asks for a queue's counts, and changes nothing. A queue.declare-ok answers. */
+void txbox_topology_ask(txbox_link *link, uint16_t channel, const char *queue);

@@ -1,0 +1,201 @@
+#include "tests/rabbitmq/harness.h"
+
+#include <malloc.h>
+
+static reader *open_orders(fixture *f, const char *const *settings)
+{
+    return open_reader(settings_for(f, settings), broker_new_consumer(f->broker), "orders");
+}
+
+static reader *reopen(fixture *f, reader *r, const char *const *settings)
+{
+    close_reader(r);
+    return open_reader(settings_for(f, settings), r->subscription.consumer, "orders");
+}
+
+static void publish_numbers(fixture *f, int count, const char *body)
+{
+    for (int i = 0; i < count; i++)
+        broker_send(f->broker, .topic = "orders", .key = "a", .id = textf("%d", i), .body = body);
+    broker_flush(f->broker);
+}
+
+static txbox_receipt expect(reader *r, int number)
+{
+    txbox_delivery delivery = receive(r);
+    assert_string_equal(delivery.message->id.data, textf("%d", number));
+    return delivery.receipt;
+}
+
+static void absent_and_empty_stay_different(fixture *f)
+{
+    reader *r = open_orders(f, NULL);
+    txbox_sink *sink = open_sink(settings_for(f, NULL));
+    txbox_message *empty = message_of("orders", "", "2", "");
+    empty->published_at_us = 1700000000123000;
+    store(sink, message_of("orders", NULL, "1", NULL));
+    store(sink, empty);
+
+    const txbox_message *first = receive(r).message, *second = receive(r).message;
+    assert_null(first->payload.data);
+    assert_null(first->key.data);
+    assert_string_equal(second->payload.data, "");
+    assert_string_equal(second->key.data, "");
+    assert_int_equal(second->published_at_us, empty->published_at_us);
+    assert_int_equal(first->headers.size + second->headers.size, 0);
+}
+
+static void an_unfinished_message_does_not_use_up_the_prefetch(fixture *f)
+{
+    const char *const *small = LIST("rabbitmq.prefetch", "8");
+    reader *r = open_orders(f, small);
+    publish_numbers(f, 101, "x");
+    expect(r, 0);
+    for (int i = 1; i < 100; i++) {
+        txbox_receipt receipt = expect(r, i);
+        txbox_source_ack(r->source, receipt);
+        txbox_source_ack(r->source, receipt);
+    }
+    r = reopen(f, r, small);
+    expect(r, 0);
+    expect(r, 100);
+}
+
+static void a_receipt_from_an_earlier_source_acks_nothing(fixture *f)
+{
+    reader *r = open_orders(f, NULL);
+    publish_numbers(f, 1, "x");
+    txbox_receipt stale = expect(r, 0);
+    r = reopen(f, r, NULL);
+    expect(r, 0);
+    txbox_source_ack(r->source, stale);
+    expect(reopen(f, r, NULL), 0);
+}
+
+static void many_crashes_with_a_full_prefetch_lose_and_reorder_nothing(fixture *f)
+{
+    enum { PREFETCH = 20, COUNT = 60, CRASHES = 25 };
+    const char *consumer = broker_new_consumer(f->broker);
+    test_proxy *proxy = proxy_to(f->broker->url);
+    const txbox_settings *settings =
+        settings_for(f, LIST("broker.url", proxy->url, "rabbitmq.prefetch", "20"));
+    reader *r = open_reader(settings, consumer, "orders");
+    publish_numbers(f, COUNT, "x");
+    for (int crash = 0; crash < CRASHES; crash++) {
+        for (int i = 0; i < PREFETCH; i++)
+            expect(r, i);
+        proxy_cut(proxy);
+        close_reader(r);
+        proxy_resume(proxy);
+        r = open_reader(settings, consumer, "orders");
+    }
+    for (int i = 0; i < COUNT; i++)
+        txbox_source_ack(r->source, expect(r, i));
+}
+
+static size_t heap_in_use(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    size_t __sanitizer_get_current_allocated_bytes(void);
+    return __sanitizer_get_current_allocated_bytes();
+#else
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+#endif
+}
+
+static void with_no_room_it_stays_connected_and_holds_little(fixture *f)
+{
+    enum { MIB = 1024 * 1024, COUNT = 40 };
+    reader *r = open_orders(f, LIST("broker.timeout", "6s")); /* a heartbeat of 2 s */
+    txbox_sink *sink = open_sink(settings_for(f, NULL));
+    const char *body = filler(MIB);
+    size_t before = heap_in_use();
+    for (int i = 0; i < COUNT; i++) {
+        store(sink, message_of("orders", "a", textf("%d", i), body));
+        idle(r, 0);
+    }
+    idle(r, 7000);
+    assert_true(heap_in_use() < before + 12 * MIB);
+    for (int i = 0; i < COUNT; i++)
+        expect(r, i);
+}
+
+static void the_backlog_counts_what_is_not_handed_over(fixture *f)
+{
+    const char *const *small = LIST("rabbitmq.prefetch", "10");
+    reader *r = open_orders(f, small);
+    assert_int_equal(txbox_source_backlog(r->source), 0);
+    publish_numbers(f, 50, "x");
+    wait_until((idle(r, 10), txbox_source_backlog(r->source) == 50));
+    for (int i = 0; i < 50; i++)
+        txbox_source_ack(r->source, expect(r, i));
+    wait_until((idle(r, 10), txbox_source_backlog(r->source) == 0));
+}
+
+static void a_deleted_queue_is_an_outage_that_reopening_ends(fixture *f)
+{
+    reader *r = open_orders(f, NULL);
+    delete_queue(f, r->subscription.consumer);
+    txbox_error err;
+    assert_int_equal(
+        txbox_source_poll(r->source, PATIENCE_S * 1000000, NULL, 0, &(size_t){0}, &err),
+        TXBOX_UNAVAILABLE);
+    assert_contains(err.text, r->subscription.consumer);
+    r = reopen(f, r, NULL);
+    publish_numbers(f, 1, "x");
+    expect(r, 0);
+}
+
+static void a_topic_is_never_a_pattern(fixture *f)
+{
+    const txbox_settings *settings = settings_for(f, NULL);
+    const char *consumer = broker_new_consumer(f->broker);
+    for (const char *const *topic = LIST("#", "*", "orders.*", "#.eu", "a.*.b"); *topic; topic++) {
+        txbox_error err = reader_refusal(settings, consumer, *topic);
+        assert_int_equal(err.code, TXBOX_INVALID);
+        assert_contains(err.text, "wildcard");
+    }
+    reader *r = open_reader(settings, consumer, "orders*.#1");
+    txbox_sink *sink = open_sink(settings);
+    assert_int_equal(send_one(sink, message_of("ordersx.1", NULL, "0", "")).verdict,
+                     TXBOX_SENT_BLOCKED);
+    store(sink, message_of("orders*.#1", NULL, "1", ""));
+    expect(r, 1);
+}
+
+static void a_queue_of_another_kind_is_refused_with_the_way_out(fixture *f)
+{
+    const char *consumer = broker_new_consumer(f->broker);
+    declare_queue(f, consumer, "orders", amqp_empty_table);
+    txbox_error err = reader_refusal(settings_for(f, NULL), consumer, "orders");
+    assert_int_equal(err.code, TXBOX_INVALID);
+    assert_contains(err.text, "rabbitmq.declare=false");
+}
+
+static void a_foreign_queue_is_read_as_it_is(fixture *f)
+{
+    const char *queue = broker_new_consumer(f->broker);
+    assert_contains(reader_refusal(settings_for(f, NULL), NULL, queue).text, "NOT_FOUND");
+    declare_queue(f, queue, "orders", amqp_empty_table);
+    publish_numbers(f, 3, "x");
+    reader *r = open_reader(settings_for(f, LIST("rabbitmq.shards", "4")), NULL, queue);
+    assert_int_equal(txbox_source_backlog(r->source), 3);
+    expect(r, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        test_with(absent_and_empty_stay_different, RABBITMQ),
+        test_with(an_unfinished_message_does_not_use_up_the_prefetch, RABBITMQ),
+        test_with(a_receipt_from_an_earlier_source_acks_nothing, RABBITMQ),
+        test_with(many_crashes_with_a_full_prefetch_lose_and_reorder_nothing, RABBITMQ),
+        test_with(with_no_room_it_stays_connected_and_holds_little, RABBITMQ),
+        test_with(the_backlog_counts_what_is_not_handed_over, RABBITMQ),
+        test_with(a_deleted_queue_is_an_outage_that_reopening_ends, RABBITMQ),
+        test_with(a_topic_is_never_a_pattern, RABBITMQ),
+        test_with(a_queue_of_another_kind_is_refused_with_the_way_out, RABBITMQ),
+        test_with(a_foreign_queue_is_read_as_it_is, RABBITMQ),
+    };
+    return run_fixture_tests(tests);
+}
