@@ -1,0 +1,157 @@
+-- Reading the outbox by the difference of two snapshots.
+--
+-- A batch is the rows that `cur` shows and `prev` does not, in sequence order. The obvious cursors
+-- are wrong: `seq > last` loses a row that commits late, and ordering by xid stalls behind a long
+-- writer and can reverse a key.
+--
+-- The functions pin their plans, because the segments swing between empty and millions of rows
+-- faster than their statistics follow. All expect READ COMMITTED.
+
+-- Setting a sequence makes a commit wait for the disk, and leaves no dead row.
+CREATE SEQUENCE txbox.flush_mark;
+
+-- The route, if the term is still on.
+CREATE FUNCTION txbox.route_in_term(route_id int, term_token uuid) RETURNS txbox.route
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    led txbox.route;
+BEGIN
+    SELECT route.* INTO led FROM txbox.route JOIN txbox.term ON term.route = route.id
+    WHERE route.id = route_id AND term.token = term_token AND term.xmin = term.begun_by::xid
+      AND term.server_started_at = pg_postmaster_start_time();
+    IF NOT FOUND THEN
+        RAISE 'the route has changed hands, or the database has restarted' USING ERRCODE = 'TX001';
+    END IF;
+    RETURN led;
+END $$;
+
+-- Ends any earlier term, and begins one for the holder of the lease.
+CREATE FUNCTION txbox.begin_term(route_id int, relay uuid, OUT token text, OUT prev text,
+                                 OUT cur text, OUT last bigint, OUT recovered boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    recovered := txbox.recover_positions();
+    SELECT saved.prev, saved.cur, saved.last INTO prev, cur, last
+    FROM txbox.position saved WHERE route = route_id FOR NO KEY UPDATE;
+    IF NOT FOUND OR NOT EXISTS (SELECT FROM txbox.lease WHERE route = route_id AND holder = relay) THEN
+        RAISE 'another relay leads the route' USING ERRCODE = 'TX001';
+    END IF;
+    DELETE FROM txbox.term WHERE route = route_id;
+    INSERT INTO txbox.term (route) VALUES (route_id) RETURNING term.token INTO token;
+END $$;
+
+-- The first statement of each of a leader's writes. The lock keeps the term on until the commit.
+CREATE FUNCTION txbox.fence(route_id int, term_token uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- Shows who holds the lock: see txbox.evict_writer().
+    PERFORM pg_advisory_xact_lock_shared('txbox.position'::regclass::int, route_id);
+    PERFORM FROM txbox.position WHERE route = route_id FOR NO KEY UPDATE;
+    PERFORM txbox.route_in_term(route_id, term_token);
+END $$;
+
+-- A leader that froze in the middle of a write would keep its locks for ever.
+CREATE FUNCTION txbox.evict_writer(route_id int, relay uuid) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_terminate_backend(pid) FROM pg_locks
+    WHERE locktype = 'advisory' AND classid = 'txbox.position'::regclass AND objid = route_id
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND EXISTS (SELECT FROM txbox.lease WHERE route = route_id AND holder = relay);
+EXCEPTION WHEN insufficient_privilege THEN
+    NULL;  -- another role's session can only be waited for
+END $$;
+
+CREATE FUNCTION txbox.save_position(route_id int, new_prev pg_snapshot, new_cur pg_snapshot,
+                                    new_last bigint, new_high bigint) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE txbox.position
+    SET prev = new_prev, cur = new_cur, last = new_last, high = greatest(high, new_high),
+        saved_by = DEFAULT, saved_at = DEFAULT
+    WHERE route = route_id
+$$;
+
+-- Finds the bounds of a batch; `hi` is NULL if it is empty. With no `resumed` snapshot it takes a
+-- new one. `late` lists the writers that were running at `prev`: only they have rows below `lo`.
+CREATE FUNCTION txbox.open_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
+                                 OUT cur text, OUT lo bigint, OUT hi bigint, OUT late text)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0 AS $$
+DECLARE
+    snapshot pg_snapshot := coalesce(resumed, pg_current_snapshot());
+    led txbox.route;
+    late_hi bigint;
+BEGIN
+    cur := snapshot;
+    IF cur = prev::text THEN
+        RETURN;
+    END IF;
+    led := txbox.route_in_term(route_id, term_token);
+    IF led.paused THEN
+        cur := NULL;
+        RETURN;
+    END IF;
+
+    -- "+ 0" keeps the planner from walking outbox_by_seq.
+    SELECT min(seq + 0), max(seq + 0) INTO lo, hi FROM txbox.outbox
+    WHERE xid >= pg_snapshot_xmax(prev) AND xid < pg_snapshot_xmax(snapshot)
+      AND pg_visible_in_snapshot(xid, snapshot);
+    IF pg_snapshot_xmin(prev) < pg_snapshot_xmax(prev) THEN
+        SELECT array_agg(writer), max(newest.seq) INTO late, late_hi
+        FROM pg_snapshot_xip(prev) writer,
+        LATERAL (SELECT seq FROM txbox.outbox WHERE xid >= writer AND xid <= writer
+                 ORDER BY xid DESC, seq DESC LIMIT 1) newest
+        WHERE pg_visible_in_snapshot(writer, snapshot);
+    END IF;
+    hi := greatest(hi, late_hi);
+    lo := coalesce(lo, hi + 1);
+
+    -- A writer with synchronous_commit off shows rows that a crash would undo. Once this
+    -- transaction has committed, they are on disk.
+    IF hi IS NOT NULL THEN
+        PERFORM setval('txbox.flush_mark', 1),
+                CASE WHEN current_setting('synchronous_commit') = 'off'
+                     THEN set_config('synchronous_commit', 'on', true) END;
+    END IF;
+END $$;
+
+-- The batch's next rows after `last`. A row for another route comes with its number alone, so that
+-- the work of one call is bounded. `deliver_at` is NULL unless it is still to come.
+CREATE FUNCTION txbox.read_page(route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot,
+                                lo bigint, hi bigint, late xid8[], last bigint, max_rows int,
+                                max_bytes bigint)
+RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
+               key text, type text, headers text, payload bytea)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
+SET work_mem = '16MB' AS $$
+#variable_conflict use_column
+DECLARE
+    led txbox.route := txbox.route_in_term(route_id, term_token);
+    moment timestamptz := clock_timestamp();
+BEGIN
+    RETURN QUERY
+    WITH page AS (
+        (SELECT early.* FROM unnest(late) writer,
+         LATERAL (SELECT * FROM txbox.outbox WHERE (xid, seq) > (writer, last) AND xid <= writer
+                  ORDER BY xid, seq LIMIT max_rows) early
+         WHERE last < lo - 1 AND early.seq < lo ORDER BY early.seq LIMIT max_rows)
+        UNION ALL
+        (SELECT * FROM txbox.outbox
+         WHERE seq > greatest(last, lo - 1) AND seq <= hi
+           AND pg_visible_in_snapshot(xid, cur) AND NOT pg_visible_in_snapshot(xid, prev)
+         ORDER BY seq LIMIT max_rows)
+    ), filtered AS (
+        SELECT page.seq, taken.* FROM (SELECT * FROM page LIMIT max_rows) page
+        LEFT JOIN LATERAL (
+            SELECT published_at, deliver_at, topic, id, key, type, headers::text, payload
+            WHERE txbox.route_takes(led, seq, topic) OFFSET 0) taken ON true
+    ), measured AS (
+        SELECT *, sum(coalesce(octet_length(payload), 0) + coalesce(octet_length(headers), 0)
+                      + coalesce(octet_length(key), 0)) OVER so_far AS bytes,
+               row_number() OVER so_far AS rank
+        FROM filtered WINDOW so_far AS (ROWS UNBOUNDED PRECEDING))
+    SELECT seq, published_at, CASE WHEN deliver_at > moment THEN deliver_at END, topic, id, key,
+           type, headers, payload
+    FROM measured WHERE bytes <= max_bytes OR rank = 1;
+END $$;

@@ -1,0 +1,76 @@
+-- A route's use of the parking table.
+--
+-- Messages whose destination is blocked are not each tried on a timer: a million would be rewritten
+-- without end. One of each topic is woken as a probe, and each that gets through wakes a few more.
+
+CREATE INDEX parked_blocked ON txbox.parked (owner, topic, due_at)
+WHERE state = 'blocked' AND outbox_seq IS NOT NULL;
+
+CREATE FUNCTION txbox.wake_topic(route_id int, blocked_topic bytea, how_many bigint) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+BEGIN
+    UPDATE txbox.parked SET due_at = moment
+    WHERE number = ANY (ARRAY(
+        SELECT number FROM txbox.parked
+        WHERE owner = route_id AND state = 'blocked' AND outbox_seq IS NOT NULL
+          AND topic >= blocked_topic AND topic <= blocked_topic
+          AND (topic, due_at) > (blocked_topic, moment)
+        ORDER BY topic, due_at LIMIT how_many FOR UPDATE SKIP LOCKED));
+END $$;
+
+-- Call it before the rows that were sent are deleted.
+CREATE FUNCTION txbox.wake_after(route_id int, sent_numbers bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM txbox.wake_topic(route_id, topic, least(4 * count(*), count(*) + 500))
+    FROM unnest(sent_numbers) sent,
+    LATERAL (SELECT topic, state FROM txbox.parked WHERE number = sent LIMIT 1) found
+    WHERE state = 'blocked' GROUP BY topic;
+END $$;
+
+-- Whether any key is held, and how long until a row is due. With `probes`, first wakes one message
+-- of each blocked topic.
+CREATE FUNCTION txbox.survey_parked(route_id int, term_token uuid, probes boolean,
+                                    OUT holds_keys boolean, OUT due_in_us bigint)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    led txbox.route := txbox.route_in_term(route_id, term_token);
+    blocked_topic bytea := '';
+BEGIN
+    WHILE probes LOOP
+        SELECT topic INTO blocked_topic FROM txbox.parked
+        WHERE owner = route_id AND state = 'blocked' AND outbox_seq IS NOT NULL
+          AND topic > blocked_topic
+        ORDER BY topic LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        PERFORM txbox.wake_topic(route_id, blocked_topic, 1);
+    END LOOP;
+
+    holds_keys := EXISTS (SELECT FROM txbox.held_key WHERE owner = route_id);
+    SELECT extract(epoch FROM least(due_at, now() + interval '1 hour') - clock_timestamp()) * 1000000
+    INTO due_in_us FROM txbox.parked
+    WHERE owner = route_id AND due_at IS NOT NULL AND NOT led.paused ORDER BY due_at LIMIT 1;
+END $$;
+
+-- The positions, from 1, of the keys that are held. No lock is needed: only the leader parks.
+CREATE FUNCTION txbox.held_among(route_id int, key_hashes bigint[]) RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT wanted.n FROM unnest(key_hashes) WITH ORDINALITY wanted (hash, n),
+    LATERAL (SELECT FROM txbox.held_key WHERE owner = route_id AND key_hash = wanted.hash LIMIT 1) held;
+END $$;
+
+CREATE FUNCTION txbox.due_numbers(route_id int, max_rows int) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(SELECT number FROM txbox.parked WHERE owner = route_id AND due_at <= now()
+                 ORDER BY due_at, number LIMIT max_rows);
+END $$;
