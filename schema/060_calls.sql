@@ -1,0 +1,122 @@
+-- Calls outside the database, and token buckets that instances share.
+
+-- A call to a dependency that is not idempotent. The row commits before the call is made, on a
+-- connection of its own, and goes in the transaction that applies its message.
+CREATE TABLE txbox.call (
+    began_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    xact xid8 NOT NULL,  -- of the attempt that made it
+    key uuid,
+    owner int,
+    id bytea,            -- the message's, as claimed
+    dependency text NOT NULL,
+    name text NOT NULL,
+    outcome text CHECK (outcome IN ('success', 'refused')),  -- NULL: in flight, or in doubt
+    reply bytea,
+    PRIMARY KEY (owner, id, key)
+);
+
+-- An override covers the call that was reported in doubt, and not the one that it lets through.
+CREATE FUNCTION txbox.call_is_overridden(owner_id int, message_id bytea, began_at timestamptz)
+RETURNS boolean
+LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
+    SELECT EXISTS (
+        SELECT FROM txbox.parked, jsonb_array_elements(history) setback
+        WHERE owner = owner_id AND id = message_id AND overridden
+          AND setback ->> 'reason' = 'in_doubt' AND (setback ->> 'at')::timestamptz > began_at)
+$$;
+
+-- Says what is known of a call: 'success' or 'refused' with the reply, 'in_doubt', or 'new'.
+-- With `intends`, a new one is recorded as about to be made.
+CREATE FUNCTION txbox.begin_call(
+    owner_id int, message_id bytea, call_key uuid, dependency_name text, call_name text,
+    attempt xid8, intends boolean, OUT verdict text, OUT stored_reply bytea)
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    claim bytea := txbox.claim_id(message_id);
+    earlier txbox.call;
+BEGIN
+    SELECT * INTO earlier FROM txbox.call
+    WHERE owner = owner_id AND id = claim AND key = call_key FOR UPDATE;
+
+    -- A refusal did nothing, so it can be asked again, unless a later call has built on it.
+    IF earlier.outcome = 'success' OR earlier.outcome = 'refused' AND EXISTS (
+        SELECT FROM txbox.call
+        WHERE owner = owner_id AND id = claim AND began_at > earlier.began_at
+          AND outcome IS DISTINCT FROM 'refused')
+    THEN
+        verdict := earlier.outcome;
+        stored_reply := earlier.reply;
+    ELSIF earlier.key IS NOT NULL AND earlier.outcome IS NULL
+        AND NOT txbox.call_is_overridden(owner_id, message_id, earlier.began_at)
+    THEN
+        verdict := 'in_doubt';
+    ELSE
+        verdict := 'new';
+    END IF;
+    IF verdict <> 'new' OR NOT intends THEN
+        RETURN;
+    END IF;
+
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    IF earlier.key IS NOT NULL THEN
+        DELETE FROM txbox.call WHERE owner = owner_id AND id = claim AND key = call_key;
+    END IF;
+    INSERT INTO txbox.call (owner, id, key, dependency, name, xact)
+    VALUES (owner_id, claim, call_key, dependency_name, call_name, attempt)
+    ON CONFLICT DO NOTHING;
+
+    -- A process that was frozen may have lost its message to another, which has made the call.
+    IF NOT FOUND OR pg_xact_status(attempt) IS DISTINCT FROM 'in progress' THEN
+        RAISE serialization_failure USING MESSAGE = 'another attempt has taken the message over';
+    END IF;
+END $$;
+
+-- Records how an attempt's call ended. A NULL outcome says that it did nothing.
+CREATE FUNCTION txbox.end_call(owner_id int, message_id bytea, call_key uuid, attempt xid8,
+                               call_outcome text, call_reply bytea) RETURNS void
+LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
+    UPDATE txbox.call SET outcome = call_outcome, reply = call_reply
+    WHERE (owner, id, key, xact) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+      AND call_outcome IS NOT NULL;
+
+    DELETE FROM txbox.call
+    WHERE (owner, id, key, xact) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+      AND call_outcome IS NULL;
+$$;
+
+-- Unlogged, so that taking a token waits for no disk. A crash of the server fills every bucket.
+CREATE UNLOGGED TABLE txbox.bucket (
+    tenant bigint,  -- a hash; 0 for a bucket that all tenants share
+    spent float8 NOT NULL,  -- tokens missing at `at`
+    at timestamptz NOT NULL,
+    owner int,
+    name text,
+    PRIMARY KEY (owner, name, tenant)
+) WITH (fillfactor = 50);
+
+-- Returns the seconds until `cost` tokens are there, and takes them if that is within `patience`.
+-- A negative cost gives tokens back.
+CREATE FUNCTION txbox.take_tokens(owner_id int, bucket_name text, tenant_hash bigint, rate float8,
+                                  burst float8, cost float8, patience float8) RETURNS float8
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    missing float8;
+    wait float8;
+BEGIN
+    INSERT INTO txbox.bucket AS bucket (owner, name, tenant, spent, at)
+    VALUES (owner_id, bucket_name, tenant_hash, 0, clock_timestamp())
+    ON CONFLICT (owner, name, tenant) DO UPDATE
+    SET spent = greatest(
+            bucket.spent - rate * greatest(extract(epoch FROM excluded.at - bucket.at), 0), 0),
+        at = greatest(excluded.at, bucket.at)
+    RETURNING spent INTO missing;
+
+    wait := greatest(least(cost, burst) - (burst - missing), 0) / rate;
+    IF wait <= patience OR cost < 0 THEN
+        UPDATE txbox.bucket SET spent = greatest(missing + cost, 0)
+        WHERE owner = owner_id AND name = bucket_name AND tenant = tenant_hash;
+    END IF;
+    RETURN wait;
+END $$;
