@@ -47,6 +47,11 @@ txbox_code txbox_dlq_find(txbox_db *db, const txbox_dlq_filter *filter, int64_t 
 txbox_code txbox_dlq_show(txbox_db *db, int64_t number, json_t **letter, txbox_message **message,
                           txbox_error *err);
 
+/* Hands each letter to `write` in the export format, oldest first, until that returns false. */
+txbox_code txbox_dlq_export(txbox_db *db, const txbox_dlq_filter *filter,
+                            bool (*write)(const json_t *letter, void *user), void *user,
+                            txbox_error *err);
+
 /* For the audit trail. `why` may be NULL. */
 typedef struct {
     const char *author;

@@ -1,0 +1,52 @@
+-- name: summary
+WITH cause AS (
+    SELECT letter.owner, cause, count(*) AS letters, count(*) FILTER (WHERE holds_key) AS held_keys,
+           coalesce(sum(followers::int), 0) AS followers, bool_or(needs_override) AS needs_override,
+           min(failed_at) AS first_at, max(failed_at) AS last_at, max(number) AS example
+    FROM txbox.dead_letters($1) letter
+    LEFT JOIN txbox.follower_counts() line
+        ON (line.owner, line.key_hash) = (letter.owner, letter.key_hash) AND holds_key
+    GROUP BY letter.owner, cause
+), largest AS MATERIALIZED (
+    SELECT *, txbox.describe_letter(example) AS letter
+    FROM (SELECT * FROM cause ORDER BY letters DESC, cause, owner LIMIT $2) cut)
+SELECT json_build_object(
+    'letters', coalesce(sum(letters), 0), 'followers', coalesce(sum(followers), 0),
+    'cause_count', count(*), 'as_of', statement_timestamp(),
+    'causes', (
+        SELECT coalesce(json_agg(json_build_object(
+            'cause', cause, 'kind', letter->'kind', 'owner', letter->'owner',
+            'reason', letter->'reason', 'sqlstate', letter->'sqlstate',
+            'text', txbox.cause_text(letter->>'error'), 'letters', letters, 'held_keys', held_keys,
+            'followers', followers, 'needs_override', needs_override,
+            'first_at', first_at, 'last_at', last_at,
+            'oldest_age', extract(epoch FROM now() - first_at)::bigint,
+            'newest_age', extract(epoch FROM now() - last_at)::bigint,
+            'example', json_build_object('number', example, 'id', letter->'id',
+                                         'topic', letter->'topic', 'error', letter->'error'))
+            ORDER BY letters DESC, cause, owner), '[]')
+        FROM largest))
+FROM cause;
+
+-- name: list
+-- Reads one more than a page, to know whether there is a next.
+WITH page AS (
+    SELECT ARRAY(SELECT number FROM txbox.dead_letters($1) WHERE number > $2
+                 ORDER BY number LIMIT $3::int + 1) AS numbers)
+SELECT json_build_object(
+    'letters', (SELECT coalesce(json_agg(txbox.describe_letter(number) ORDER BY number), '[]')
+                FROM unnest(numbers[:$3]) number),
+    'next', CASE WHEN cardinality(numbers) > $3 THEN numbers[$3] END)
+FROM page;
+
+-- name: held_keys
+SELECT coalesce(json_agg(txbox.describe_letter(number) ORDER BY followers DESC, number), '[]')
+FROM (SELECT number, coalesce(followers, 0) AS followers
+      FROM txbox.dead_letters($1) LEFT JOIN txbox.follower_counts() USING (owner, key_hash)
+      WHERE holds_key ORDER BY 2 DESC, number LIMIT $2) longest;
+
+-- name: audit
+SELECT coalesce(json_agg(latest ORDER BY entry DESC), '[]')
+FROM (SELECT entry, at, extract(epoch FROM now() - at)::bigint AS age, author, action, why,
+             letters, selection
+      FROM txbox.audit WHERE entry < $1 ORDER BY entry DESC LIMIT $2) latest;

@@ -1,0 +1,177 @@
+#include "admin/dlq/filter.h"
+
+#include "core/base/clock.h"
+#include "core/base/json.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
+#include "core/base/timestamp.h"
+#include "core/base/units.h"
+
+#include <strings.h>
+
+const txbox_dlq_term txbox_dlq_terms[TXBOX_DLQ_TERM_COUNT] = {
+    {"consumer", "NAME", "Only this consumer's letters."},
+    {"route", "NAME", "Only this route's."},
+    {"topic", "TOPIC", "Only of this topic."},
+    {"type", "TYPE", "Only of this type."},
+    {"key", "KEY", "Only with this key."},
+    {"id", "ID", "Only with this message id."},
+    {"number", "N,N", "Only these letters, by the number that list shows."},
+    {"cause", "CAUSE", "Only of this cause from summary, or reason code, SQLSTATE or signal."},
+    {"error", "TEXT", "Only with this in the error, in any letter case."},
+    {"since", "TIME", "Only failed since: 2h, 2027-01-31, or 2027-01-31T22:00 (UTC)."},
+    {"until", "TIME", "Only failed until."},
+    {"replay", "N", "Only those that died again in this replay."},
+    {"state", "STATE", "dead, discarded or any."},
+};
+
+/* `parsed` is set unless there is an error. */
+typedef txbox_code parser(const char *value, json_t **parsed, txbox_error *err);
+
+static txbox_code parse_text(const char *value, json_t **parsed, txbox_error *err)
+{
+    if (value[0] == '\0' || !txbox_text_is_valid(txbox_bytes_of(value)))
+        return txbox_error_set(err, TXBOX_INVALID, value[0] ? "is not UTF-8" : "is empty");
+    *parsed = json_string(value);
+    return TXBOX_OK;
+}
+
+static txbox_code parse_bytes(const char *value, json_t **parsed, txbox_error *err)
+{
+    (void)err;
+    txbox_buffer hex = {0};
+    for (; *value != '\0'; value++)
+        txbox_buffer_printf(&hex, "%02x", (unsigned char)*value);
+    *parsed = json_string(hex.data != NULL ? hex.data : "");
+    txbox_buffer_free(&hex);
+    return TXBOX_OK;
+}
+
+static txbox_code parse_number(const char *value, json_t **parsed, txbox_error *err)
+{
+    int64_t number = 0;
+    if (txbox_parse_count(value, &number, err) != TXBOX_OK)
+        return err->code;
+    *parsed = json_integer(number);
+    return TXBOX_OK;
+}
+
+static txbox_code parse_numbers(const char *value, json_t **parsed, txbox_error *err)
+{
+    char *copy = txbox_strdup(value), *rest = copy;
+    json_t *numbers = json_array(), *number = NULL;
+    txbox_code rc = TXBOX_OK;
+    while (rest != NULL && (rc = parse_number(strsep(&rest, ","), &number, err)) == TXBOX_OK)
+        json_array_append_new(numbers, number);
+    if (rc == TXBOX_OK)
+        *parsed = json_incref(numbers);
+    json_decref(numbers);
+    free(copy);
+    return rc;
+}
+
+static txbox_code parse_time(const char *value, json_t **parsed, txbox_error *err)
+{
+    int64_t ago_ms = 0, us = 0, now_us = txbox_wall_us();
+    if (txbox_parse_duration(value, &ago_ms, err) == TXBOX_OK)
+        us = now_us - MIN(ago_ms, now_us / 1000) * 1000;
+    else if (txbox_timestamp_parse(value, &us, err) != TXBOX_OK)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "\"%.40s\" is not a time such as 2h, 2027-01-31 or 2027-01-31T22:00",
+                               value);
+    *parsed = json_real((double)us / 1e6);
+    return TXBOX_OK;
+}
+
+static txbox_code parse_state(const char *value, json_t **parsed, txbox_error *err)
+{
+    static const char *const states[] = {"dead", "discarded", "any"};
+    for (size_t i = 0; i < TXBOX_LENGTH(states); i++) {
+        if (strcasecmp(value, states[i]) == 0)
+            return parse_text(states[i], parsed, err);
+    }
+    return txbox_error_set(err, TXBOX_INVALID, "must be dead, discarded or any");
+}
+
+static parser *parser_of(const char *name)
+{
+    static const struct {
+        const char *name;
+        parser *parse;
+    } parsers[] = {
+        {"topic", parse_bytes}, {"type", parse_bytes},     {"key", parse_bytes},
+        {"id", parse_bytes},    {"number", parse_numbers}, {"since", parse_time},
+        {"until", parse_time},  {"replay", parse_number},  {"state", parse_state},
+    };
+    for (size_t i = 0; i < TXBOX_LENGTH(parsers); i++) {
+        if (strcmp(parsers[i].name, name) == 0)
+            return parsers[i].parse;
+    }
+    return parse_text;
+}
+
+static void put(json_t **object, const char *name, json_t *value)
+{
+    if (*object == NULL)
+        *object = json_object();
+    json_object_set_new(*object, name, value);
+}
+
+txbox_code txbox_dlq_filter_set(txbox_dlq_filter *filter, const char *name, const char *value,
+                                txbox_error *err)
+{
+    txbox_nearest nearest = {.word = name};
+    for (size_t i = 0; i < TXBOX_DLQ_TERM_COUNT; i++)
+        txbox_nearest_offer(&nearest, txbox_dlq_terms[i].name);
+    if (strcmp(nearest.best, name) != 0)
+        return txbox_error_set(err, TXBOX_INVALID, "%.40s: no such filter; the nearest is %s", name,
+                               nearest.best);
+    if ((strcmp(name, "route") == 0 && txbox_dlq_filter_get(filter, "consumer") != NULL) ||
+        (strcmp(name, "consumer") == 0 && txbox_dlq_filter_get(filter, "route") != NULL))
+        return txbox_error_set(err, TXBOX_INVALID, "%s: give a consumer or a route, not both",
+                               name);
+
+    json_t *parsed = NULL;
+    if (parser_of(name)(value, &parsed, err) != TXBOX_OK)
+        return txbox_error_wrap(err, "%s", name);
+    put(&filter->parsed, name, parsed);
+    put(&filter->given, name, txbox_json_text(txbox_bytes_of(value)));
+    return TXBOX_OK;
+}
+
+const char *txbox_dlq_filter_get(const txbox_dlq_filter *filter, const char *name)
+{
+    return json_string_value(json_object_get(filter->given, name));
+}
+
+txbox_code txbox_dlq_filter_freeze(txbox_dlq_filter *filter, const char *as_of, txbox_error *err)
+{
+    json_t *limit = NULL;
+    if (json_object_get(filter->parsed, "as_of") != NULL)
+        return TXBOX_OK;
+    if (parse_time(as_of, &limit, err) != TXBOX_OK)
+        return txbox_error_wrap(err, "as_of");
+    put(&filter->parsed, "as_of", limit);
+    return TXBOX_OK;
+}
+
+txbox_code txbox_dlq_filter_need_state(const txbox_dlq_filter *filter, const char *state,
+                                       txbox_error *err)
+{
+    const char *named = json_string_value(json_object_get(filter->parsed, "state"));
+    if (named == NULL || strcmp(named, state) == 0)
+        return TXBOX_OK;
+    return txbox_error_set(err, TXBOX_INVALID, "state: this applies only to %s letters", state);
+}
+
+txbox_dlq_filter txbox_dlq_filter_copy(const txbox_dlq_filter *filter)
+{
+    return (txbox_dlq_filter){json_copy(filter->given), json_copy(filter->parsed)};
+}
+
+void txbox_dlq_filter_free(txbox_dlq_filter *filter)
+{
+    json_decref(filter->given);
+    json_decref(filter->parsed);
+    *filter = (txbox_dlq_filter){0};
+}

@@ -1,0 +1,46 @@
+/* What the dead-letter operations share. */
+#pragma once
+
+#include "admin/dlq/dlq.h"
+#include "core/base/memory.h"
+
+static inline int64_t txbox_dlq_page_size(int64_t limit)
+{
+    return MIN(MAX(limit, 1), TXBOX_DLQ_PAGE_MAX);
+}
+
+/* Queues the start of a transaction. */
+void txbox_dlq_begin(txbox_db *db);
+
+/* Commits after TXBOX_OK, and otherwise rolls back. What a schema function raised for the operator
+ * becomes TXBOX_NOT_FOUND or TXBOX_INVALID. */
+txbox_code txbox_dlq_end(txbox_db *db, txbox_code rc, txbox_error *err);
+
+/* txbox_dlq_end() for a transaction that gave `result`, which is freed after an error. */
+txbox_code txbox_dlq_end_with(txbox_db *db, txbox_code rc, json_t **result, txbox_error *err);
+
+/* Lets the transaction take as long as a million letters need. */
+void txbox_dlq_allow_bulk(txbox_db *db);
+
+/* Queues a check that the filter's owner exists, and gives the argument of txbox.dead_letters().
+ * `state`, unless NULL, is used if the filter names none. Caller frees. */
+char *txbox_dlq_queue_filter(txbox_db *db, const txbox_dlq_filter *filter, const char *state);
+
+/* Queues the settings that keep a walk in order of number on its index, whatever the statistics. */
+void txbox_dlq_queue_paging(txbox_db *db);
+
+/* Who changed what and why, as text that PostgreSQL will take. */
+typedef struct {
+    txbox_buffer author, why, selection;
+} txbox_dlq_record;
+
+/* `filter` may be NULL. */
+txbox_dlq_record txbox_dlq_record_of(const txbox_dlq_actor *actor, const txbox_dlq_filter *filter);
+void txbox_dlq_record_free(txbox_dlq_record *record);
+
+/* Queues txbox.audit_letters(), whose row is the entry. */
+void txbox_dlq_queue_audit(txbox_db *db, int64_t entry, const char *action,
+                           const txbox_dlq_record *record, int64_t letters);
+
+/* Runs what is queued, and reads the last statement's one integer. */
+txbox_code txbox_dlq_finish_int(txbox_db *db, int64_t *value, txbox_error *err);

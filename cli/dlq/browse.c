@@ -1,0 +1,212 @@
+/* summary, list, keys and audit. */
+#include "cli/dlq/command.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { TABLE_ROWS = 50 };
+
+/* A table is for a glance; a script gets as much as there is. */
+static txbox_code read_limit(dlq_context *dlq, int64_t *limit)
+{
+    *limit = dlq->flags.json != NULL ? INT64_MAX : TABLE_ROWS;
+    return dlq_count(dlq, "--limit", dlq->flags.limit, limit);
+}
+
+void dlq_print_causes(const json_t *summary, bool as_json)
+{
+    static const cli_column columns[] = {
+        {"CAUSE", "cause"},
+        {"LETTERS", "letters", CLI_COUNT},
+        {"FOLLOWERS", "followers", CLI_COUNT},
+        {"OLDEST", "oldest_age", CLI_DURATION},
+        {"NEWEST", "newest_age", CLI_DURATION},
+        {"OWNER", "owner", CLI_TEXT, 30},
+        {"REASON", "reason", CLI_TEXT, 30},
+        {"CODE", "sqlstate", CLI_TEXT, 12},
+        {"ERROR", "text", CLI_TEXT, 120},
+        {0},
+    };
+    const json_t *causes = json_object_get(summary, "causes");
+    cli_print_rows(columns, causes, as_json);
+    fflush(stdout);
+    int64_t more = dlq_number(summary, "cause_count") - (int64_t)json_array_size(causes);
+    if (more > 0)
+        cli_remark("... and %" PRId64 " smaller cause%s.", more, dlq_plural(more));
+}
+
+static void suggest_next(const json_t *summary)
+{
+    const json_t *largest = json_array_get(json_object_get(summary, "causes"), 0);
+    int64_t letters = dlq_number(summary, "letters"), followers = dlq_number(summary, "followers");
+    cli_remark("%" PRId64 " letter%s, with %" PRId64 " message%s waiting behind. Next:", letters,
+               dlq_plural(letters), followers, dlq_plural(followers));
+    cli_remark("  txbox dlq show --number %" PRId64,
+               dlq_number(json_object_get(largest, "example"), "number"));
+    cli_remark("  txbox dlq replay --cause %s --trial 10 --wait", dlq_text(largest, "cause"));
+}
+
+static txbox_code summarise(dlq_context *dlq)
+{
+    int64_t limit;
+    json_t *summary = NULL;
+    if (read_limit(dlq, &limit) != TXBOX_OK ||
+        txbox_dlq_summary(dlq->db, &dlq->filter, limit, &summary, dlq->err) != TXBOX_OK)
+        return dlq->err->code;
+    dlq_print_causes(summary, dlq->flags.json != NULL);
+    if (dlq->flags.json == NULL && dlq_number(summary, "letters") == 0)
+        cli_remark("No dead letters%s.", dlq->filter.given != NULL ? " match" : "");
+    else if (dlq->flags.json == NULL)
+        suggest_next(summary);
+    json_decref(summary);
+    return TXBOX_OK;
+}
+
+txbox_code dlq_summary(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq summary [FLAGS]",
+         .about = "Groups dead letters by cause: the reason code, the SQLSTATE or signal, and the\n"
+                  "error with its ids and numbers left out. FOLLOWERS wait behind them.",
+         .examples = "  txbox dlq summary\n"
+                     "  txbox dlq summary --consumer billing --since 2h\n"},
+        DLQ_FILTER | DLQ_LIMIT | DLQ_JSON,
+        summarise,
+    };
+    return dlq_run(cli, &command);
+}
+
+static txbox_code list(dlq_context *dlq)
+{
+    static const cli_column columns[] = {
+        {"NUMBER", "number"},
+        {"ID", "id", CLI_TEXT, 64},
+        {"OWNER", "owner", CLI_TEXT, 30},
+        {"TOPIC", "topic", CLI_TEXT, 30},
+        {"KEY", "key", CLI_TEXT, 36},
+        {"STATE", "state"},
+        {"AGE", "age", CLI_DURATION},
+        {"CAUSE", "cause"},
+        {"ERROR", "error", CLI_TEXT, 80},
+        {0},
+    };
+    int64_t left, after = 0;
+    if (read_limit(dlq, &left) != TXBOX_OK ||
+        dlq_count(dlq, "--after", dlq->flags.after, &after) != TXBOX_OK)
+        return dlq->err->code;
+
+    int64_t shown = 0;
+    do {
+        json_t *page = NULL;
+        if (txbox_dlq_list(dlq->db, &dlq->filter, after, left - shown, &page, dlq->err) != TXBOX_OK)
+            return dlq->err->code;
+        const json_t *letters = json_object_get(page, "letters");
+        cli_print_rows(columns, letters, dlq->flags.json != NULL);
+        shown += (int64_t)json_array_size(letters);
+        after = dlq_number(page, "next");
+        json_decref(page);
+    } while (after != 0 && shown < left && !ferror(stdout));
+
+    fflush(stdout);
+    if (after != 0)
+        cli_remark("There are more: add --after %" PRId64, after);
+    else if (shown == 0 && dlq->flags.json == NULL)
+        cli_remark("No dead letters%s.", dlq->filter.given != NULL ? " match" : "");
+    return TXBOX_OK;
+}
+
+txbox_code dlq_list(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq list [FLAGS]",
+         .about = "Lists dead letters, oldest first: 50 in a table, or all of them with --json.",
+         .examples = "  txbox dlq list --consumer billing --json\n"
+                     "  txbox dlq list --topic orders --key order-42\n"
+                     "  txbox dlq list --state discarded\n"},
+        DLQ_FILTER | DLQ_LIMIT | DLQ_AFTER | DLQ_JSON,
+        list,
+    };
+    return dlq_run(cli, &command);
+}
+
+/* Prints and frees one page of rows. */
+static void print_page(dlq_context *dlq, const cli_column *columns, json_t *rows, int64_t limit,
+                       const char *if_none)
+{
+    size_t count = json_array_size(rows);
+    cli_print_rows(columns, rows, dlq->flags.json != NULL);
+    fflush(stdout);
+    if (count == 0 && dlq->flags.json == NULL)
+        cli_remark("%s", if_none);
+    else if (count == TXBOX_DLQ_PAGE_MAX || ((int64_t)count == limit && dlq->flags.limit == NULL))
+        cli_remark("These are the first %zu.", count);
+    json_decref(rows);
+}
+
+static txbox_code list_keys(dlq_context *dlq)
+{
+    static const cli_column columns[] = {
+        {"OWNER", "owner", CLI_TEXT, 30},
+        {"TOPIC", "topic", CLI_TEXT, 30},
+        {"KEY", "key", CLI_TEXT, 64},
+        {"FOLLOWERS", "followers", CLI_COUNT},
+        {"AGE", "age", CLI_DURATION},
+        {"HELD BY", "id", CLI_TEXT, 64},
+        {"CAUSE", "cause"},
+        {0},
+    };
+    int64_t limit;
+    json_t *letters = NULL;
+    if (read_limit(dlq, &limit) != TXBOX_OK ||
+        txbox_dlq_held_keys(dlq->db, &dlq->filter, limit, &letters, dlq->err) != TXBOX_OK)
+        return dlq->err->code;
+    print_page(dlq, columns, letters, limit, "No dead letter holds a key.");
+    return TXBOX_OK;
+}
+
+txbox_code dlq_keys(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq keys [FLAGS]",
+         .about =
+             "Lists the keys that dead letters hold, the one with most messages waiting first.",
+         .examples = "  txbox dlq keys --consumer billing\n"},
+        DLQ_FILTER | DLQ_LIMIT | DLQ_JSON,
+        list_keys,
+    };
+    return dlq_run(cli, &command);
+}
+
+static txbox_code list_audit(dlq_context *dlq)
+{
+    static const cli_column columns[] = {
+        {"ENTRY", "entry"},
+        {"AGE", "age", CLI_DURATION},
+        {"WHO", "author", CLI_TEXT, 40},
+        {"ACTION", "action"},
+        {"LETTERS", "letters", CLI_COUNT},
+        {"SELECTION", "selection", CLI_TEXT, 100},
+        {"WHY", "why"},
+        {0},
+    };
+    int64_t limit, before = 0;
+    json_t *entries = NULL;
+    if (read_limit(dlq, &limit) != TXBOX_OK ||
+        dlq_count(dlq, "--before", dlq->flags.before, &before) != TXBOX_OK ||
+        txbox_dlq_audit(dlq->db, before, limit, &entries, dlq->err) != TXBOX_OK)
+        return dlq->err->code;
+    print_page(dlq, columns, entries, limit, "The audit trail is empty.");
+    return TXBOX_OK;
+}
+
+txbox_code dlq_audit(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq audit [FLAGS]",
+         .about = "Shows every change that was made to dead letters, newest first.",
+         .examples = "  txbox dlq audit --limit 10\n"},
+        DLQ_LIMIT | DLQ_BEFORE | DLQ_JSON,
+        list_audit,
+    };
+    return dlq_run(cli, &command);
+}

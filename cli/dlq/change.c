@@ -1,0 +1,129 @@
+/* discard, restore and purge. */
+#include "cli/dlq/command.h"
+
+#include <inttypes.h>
+
+enum { PREVIEW_CAUSES = 10 };
+
+typedef struct {
+    txbox_dlq_change *apply;
+    const char *state; /* of the letters that it applies to */
+    const char *verb, *done, *field;
+    const char *if_none;
+    bool is_final;
+} change_kind;
+
+static txbox_code preview(dlq_context *dlq, const change_kind *kind, json_t **summary)
+{
+    txbox_dlq_filter shown = txbox_dlq_filter_copy(&dlq->filter);
+    txbox_code rc = txbox_dlq_filter_need_state(&dlq->filter, kind->state, dlq->err);
+    if (rc == TXBOX_OK)
+        rc = txbox_dlq_filter_set(&shown, "state", kind->state, dlq->err);
+    if (rc == TXBOX_OK)
+        rc = txbox_dlq_summary(dlq->db, &shown, PREVIEW_CAUSES, summary, dlq->err);
+    if (rc == TXBOX_OK)
+        rc = txbox_dlq_filter_freeze(&dlq->filter, dlq_text(*summary, "as_of"), dlq->err);
+    txbox_dlq_filter_free(&shown);
+    return rc;
+}
+
+static txbox_code apply(dlq_context *dlq, const change_kind *kind, int64_t *count)
+{
+    if (kind->apply(dlq->db, &dlq->filter, &dlq->actor, count, dlq->err) != TXBOX_OK)
+        return txbox_error_wrap(dlq->err, "stopped after %" PRId64 " letters; run it again",
+                                *count);
+    cli_remark("%s %" PRId64 " letter%s.", kind->done, *count, dlq_plural(*count));
+    return TXBOX_OK;
+}
+
+static txbox_code change(dlq_context *dlq, const change_kind *kind)
+{
+    json_t *summary = NULL;
+    txbox_code rc = preview(dlq, kind, &summary);
+    int64_t count = dlq_number(summary, "letters");
+    if (rc == TXBOX_OK && dlq->flags.json == NULL)
+        dlq_print_causes(summary, false);
+    json_decref(summary);
+    if (rc != TXBOX_OK)
+        return rc;
+
+    if (count == 0)
+        rc = dlq_nothing_matches(dlq, kind->if_none);
+    else if (dlq->flags.dry_run != NULL)
+        cli_remark("A dry run: it would change %" PRId64 " letter%s.", count, dlq_plural(count));
+    else if ((rc = dlq_confirm(dlq, kind->verb, count, kind->is_final)) == TXBOX_OK)
+        rc = apply(dlq, kind, &count);
+
+    if (rc == TXBOX_OK && dlq->flags.json != NULL) {
+        json_t *result = json_pack("{sI}", dlq->flags.dry_run != NULL ? "selected" : kind->field,
+                                   (json_int_t)count);
+        cli_print_json(result);
+        json_decref(result);
+    }
+    return rc;
+}
+
+static txbox_code discard(dlq_context *dlq)
+{
+    return change(dlq, &(change_kind){txbox_dlq_discard, "dead", "Discard", "Discarded",
+                                      "discarded", "No dead letters match."});
+}
+
+txbox_code dlq_discard(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq discard [ID] [FLAGS]",
+         .about = "Gives up on dead letters. The messages that wait behind them go on, and a\n"
+                  "redelivery is still a duplicate. `txbox dlq restore` brings them back.",
+         .examples = "  txbox dlq discard order-42-placed --why 'a test order'\n"
+                     "  txbox dlq discard --consumer billing --cause no_handler --yes\n",
+         .operands_max = 1},
+        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
+        discard,
+    };
+    return dlq_run(cli, &command);
+}
+
+static txbox_code restore(dlq_context *dlq)
+{
+    return change(dlq, &(change_kind){txbox_dlq_restore, "discarded", "Restore", "Restored",
+                                      "restored", "No discarded letters match."});
+}
+
+txbox_code dlq_restore(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq restore [ID] [FLAGS]",
+         .about = "Makes discarded letters dead letters again. Their keys have moved on, so they\n"
+                  "hold nothing, and a replay applies them after the messages that followed them.",
+         .examples = "  txbox dlq list --state discarded\n"
+                     "  txbox dlq restore order-42-placed\n",
+         .operands_max = 1},
+        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
+        restore,
+    };
+    return dlq_run(cli, &command);
+}
+
+static txbox_code purge(dlq_context *dlq)
+{
+    return change(dlq, &(change_kind){txbox_dlq_purge, "discarded", "Delete", "Purged", "purged",
+                                      "No discarded letters match. A dead letter is purged only "
+                                      "after: txbox dlq discard",
+                                      true});
+}
+
+txbox_code dlq_purge(cli_context *cli)
+{
+    static const dlq_command command = {
+        {.usage = "txbox dlq purge [ID] [FLAGS]",
+         .about =
+             "Deletes discarded letters for good, with the payloads that their edits replaced.",
+         .examples = "  txbox dlq export --state discarded --until 30d --output old.jsonl\n"
+                     "  txbox dlq purge --until 30d --yes\n",
+         .operands_max = 1},
+        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
+        purge,
+    };
+    return dlq_run(cli, &command);
+}

@@ -1,0 +1,169 @@
+-- Dead letters: finding them, grouping them by cause, and the record of what operators did.
+
+-- A narrow copy of each dead or discarded row of txbox.parked, kept by triggers. An index would not
+-- do: a storm's rows are not vacuumed yet, so reading one means reading their payloads too.
+CREATE TABLE txbox.dead_letter (
+    number bigint PRIMARY KEY,
+    changed_at timestamptz NOT NULL,
+    failed_at timestamptz NOT NULL,
+    key_hash bigint,
+    owner int NOT NULL,
+    replay int,  -- in which it died again
+    is_discarded boolean NOT NULL,
+    holds_key boolean NOT NULL,
+    needs_override boolean NOT NULL,
+    cause text COLLATE "C" NOT NULL,
+    reason text,
+    sqlstate text,
+    topic bytea NOT NULL,
+    type bytea,
+    key bytea
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+
+ALTER TABLE txbox.parked ADD replay int, ADD edited boolean;
+
+CREATE INDEX parked_followers ON txbox.parked (owner, key_hash) WHERE state = 'waiting';
+
+CREATE TABLE txbox.audit (
+    entry bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    author text NOT NULL,
+    action text NOT NULL,
+    why text,
+    selection text NOT NULL,
+    letters bigint NOT NULL,
+    edited_letter bigint,
+    old_payload bytea
+);
+
+CREATE INDEX audit_by_edited_letter ON txbox.audit (edited_letter) WHERE edited_letter IS NOT NULL;
+
+-- Adds letters to an audit entry, making it if `known_entry` is 0. Returns the entry.
+CREATE FUNCTION txbox.audit_letters(known_entry bigint, action text, author text, why text,
+                                    selection text, more bigint) RETURNS bigint
+LANGUAGE sql AS $$
+    WITH made AS (
+        INSERT INTO txbox.audit (author, action, why, selection, letters)
+        SELECT author, action, why, selection, more WHERE known_entry = 0 AND more > 0
+        RETURNING entry
+    ), grown AS (
+        UPDATE txbox.audit SET letters = letters + more WHERE entry = known_entry)
+    SELECT coalesce((SELECT entry FROM made), known_entry)
+$$;
+
+-- A history with a line for what an operator did.
+CREATE FUNCTION txbox.with_note(history jsonb, deed text, author text, why text) RETURNS jsonb
+LANGUAGE sql AS $$
+    SELECT jsonb_set(txbox.with_setback(history, NULL, deed, NULL, why), '{-1,by}', to_jsonb(author))
+$$;
+
+-- An error without what differs from message to message: quoted values, addresses, and words with
+-- a digit in them. A status code and a quoted name tell causes apart, so they stay.
+CREATE FUNCTION txbox.cause_text(error text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN left(regexp_replace(regexp_replace(error COLLATE "C",
+    '(: ")[^"]*|(=\()[^)]*|(\W'')[^'']*', '\1\2\3#', 'g'),
+    '(?<!HTTP |[Ss]tatus |[Ss]tatus: |[Cc]ode |[\w-])[\w.+-]*[\d@]([\w.:@+-]*\w)?', '#', 'g'), 200);
+
+CREATE FUNCTION txbox.copy_dead_letter() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    IF OLD.state IN ('dead', 'discarded') THEN
+        DELETE FROM txbox.dead_letter WHERE number = OLD.number;
+    END IF;
+    IF NEW.state IN ('dead', 'discarded') THEN
+        INSERT INTO txbox.dead_letter
+        VALUES (NEW.number, clock_timestamp(), coalesce(NEW.failed_at, NEW.parked_at), NEW.key_hash,
+                NEW.owner, NEW.replay, NEW.state = 'discarded', NEW.place IS NOT NULL,
+                coalesce(NEW.reason IN ('conflict', 'in_doubt'), false),
+                left(encode(sha256(convert_to(
+                    concat(NEW.reason, '/', NEW.sqlstate, '/', txbox.cause_text(NEW.error)),
+                    'UTF8')), 'hex'), 10),
+                NEW.reason, NEW.sqlstate, NEW.topic, NEW.type, NEW.key);
+    END IF;
+    RETURN NULL;
+END $$;
+
+REVOKE ALL ON FUNCTION txbox.copy_dead_letter FROM PUBLIC;
+
+CREATE TRIGGER dead_letter_made AFTER INSERT ON txbox.parked FOR EACH ROW
+WHEN (NEW.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_letter();
+
+CREATE TRIGGER dead_letter_changed AFTER UPDATE ON txbox.parked FOR EACH ROW
+WHEN (OLD.state IN ('dead', 'discarded') OR NEW.state IN ('dead', 'discarded'))
+EXECUTE FUNCTION txbox.copy_dead_letter();
+
+CREATE TRIGGER dead_letter_gone AFTER DELETE ON txbox.parked FOR EACH ROW
+WHEN (OLD.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_letter();
+
+-- The letters that match a filter, in which bytes are hex and times are Unix seconds. The planner
+-- inlines this and drops the terms that are not set.
+CREATE FUNCTION txbox.dead_letters(f jsonb) RETURNS SETOF txbox.dead_letter
+LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT * FROM txbox.dead_letter letter
+    WHERE CASE f->>'state' WHEN 'any' THEN true WHEN 'discarded' THEN is_discarded
+                           ELSE NOT is_discarded END
+      AND (f->'consumer' IS NULL OR owner = (SELECT id FROM txbox.owner
+                                             WHERE kind = 'consumer' AND name = f->>'consumer'))
+      AND (f->'route' IS NULL OR owner = (SELECT id FROM txbox.owner
+                                          WHERE kind = 'route' AND name = f->>'route'))
+      AND (f->'topic' IS NULL OR topic = decode(f->>'topic', 'hex'))
+      AND (f->'type' IS NULL OR type = decode(f->>'type', 'hex'))
+      AND (f->'key' IS NULL OR key = decode(f->>'key', 'hex'))
+      AND (f->'id' IS NULL OR number = ANY (ARRAY(SELECT number FROM txbox.parked
+                                                  WHERE id = decode(f->>'id', 'hex'))))
+      AND (f->'number' IS NULL
+           OR number = ANY (ARRAY(SELECT jsonb_array_elements(f->'number')::bigint)))
+      AND (f->'cause' IS NULL OR cause = lower(f->>'cause') OR reason = f->>'cause'
+           OR sqlstate = upper(f->>'cause'))
+      AND (f->'error' IS NULL OR (SELECT strpos(lower(error), lower(f->>'error')) > 0
+                                  FROM txbox.parked WHERE number = letter.number))
+      AND (f->'since' IS NULL OR failed_at >= to_timestamp((f->>'since')::float8))
+      AND (f->'until' IS NULL OR failed_at <= to_timestamp((f->>'until')::float8))
+      AND (f->'as_of' IS NULL OR changed_at <= to_timestamp((f->>'as_of')::float8))
+      AND (f->'replay' IS NULL OR replay = (f->>'replay')::bigint)
+$$;
+
+-- The id of a consumer or route that must exist, since a mistyped name would look like good news.
+CREATE FUNCTION txbox.known_owner(owner_kind text, owner_name text) RETURNS int
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    known int := (SELECT id FROM txbox.owner WHERE kind = owner_kind AND name = owner_name);
+BEGIN
+    IF known IS NULL THEN
+        RAISE no_data_found USING MESSAGE = format(
+            'no %s "%s" has run on this database%s', owner_kind, owner_name,
+            (SELECT '; these have: ' || string_agg(name, ', ' ORDER BY name)
+             FROM txbox.owner WHERE kind = owner_kind));
+    END IF;
+    RETURN known;
+END $$;
+
+CREATE FUNCTION txbox.follower_counts() RETURNS TABLE (owner int, key_hash bigint, followers bigint)
+LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
+    SELECT owner, key_hash, count(*) FROM txbox.parked WHERE state = 'waiting' GROUP BY 1, 2
+$$;
+
+-- A parked row as listings show it. Another producer's fields can be of any length.
+CREATE FUNCTION txbox.describe_letter(wanted bigint) RETURNS json
+LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'id', left(txbox.readable(p.id), 4096), 'number', p.number, 'kind', o.kind,
+            'owner', o.name, 'topic', left(txbox.readable(p.topic), 4096),
+            'key', left(txbox.readable(p.key), 4096), 'type', left(txbox.readable(p.type), 4096),
+            'size', p.size, 'state', p.state, 'cause', d.cause, 'reason', p.reason,
+            'sqlstate', p.sqlstate, 'error', p.error, 'attempts', p.attempts,
+            'failed_at', p.failed_at, 'age', extract(epoch FROM now() - p.failed_at)::bigint,
+            'published_at', p.published_at, 'holds_key', p.place IS NOT NULL,
+            'followers', (SELECT count(*) FROM txbox.parked
+                          WHERE d.holds_key AND owner = p.owner AND key_hash = p.key_hash
+                            AND state = 'waiting'),
+            'needs_override', coalesce(d.needs_override, false))
+        FROM txbox.parked p
+        JOIN txbox.owner o ON o.id = p.owner
+        LEFT JOIN txbox.dead_letter d ON d.number = p.number
+        WHERE p.number = wanted);
+END $$;

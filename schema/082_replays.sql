@@ -1,0 +1,163 @@
+-- Replays. One runs with no process of its own: the consumer or relay that works through it also
+-- releases its next batch, from a trigger.
+--
+-- The selection is frozen in numbered batches, whose letters stay dead until their turn. Batch 0
+-- is the trial: batch 1 follows once all of it has been applied, and never if one of it dies. In a
+-- later batch each owner's first letter is a cue, and its first outcome releases the next batch. So
+-- a replay goes at its consumer's pace, and a consumer that comes back meets no burst.
+--
+-- Between dead and retrying a letter keeps its place, so no line changes and no key is locked.
+
+CREATE TABLE txbox.replay (
+    id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    started_at timestamptz NOT NULL DEFAULT now(),
+    author text NOT NULL,
+    why text,
+    selection text NOT NULL,
+    rate float8,
+    override boolean NOT NULL,
+    halted text CHECK (halted IN ('stopped', 'cancelled')),
+    next_due_at timestamptz,
+    trial int NOT NULL DEFAULT 0,
+    trial_left int NOT NULL DEFAULT 0,
+    selected bigint NOT NULL DEFAULT 0,
+    skipped bigint NOT NULL DEFAULT 0,
+    released bigint NOT NULL DEFAULT 0,
+    died bigint NOT NULL DEFAULT 0,
+    withdrawn bigint NOT NULL DEFAULT 0
+);
+
+-- The batches that have not been released.
+CREATE TABLE txbox.replay_batch (
+    replay int REFERENCES txbox.replay,
+    batch int,
+    numbers bigint[] NOT NULL,
+    PRIMARY KEY (replay, batch)
+);
+
+-- The batch that this letter releases; 0 in a trial.
+ALTER TABLE txbox.parked ADD replay_cue int;
+
+CREATE INDEX parked_by_replay ON txbox.parked (replay)
+WHERE replay IS NOT NULL AND state NOT IN ('dead', 'discarded');
+
+-- Letters that wait for their turn in a replay.
+CREATE VIEW txbox.queued_letter AS
+SELECT unnest(numbers) AS number
+FROM txbox.replay_batch JOIN txbox.replay ON replay.id = replay_batch.replay
+WHERE halted IS NULL;
+
+-- Makes a batch due, spread out at the replay's rate. Does nothing the second time.
+CREATE FUNCTION txbox.release_batch(replay_id int, batch_number int) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    run txbox.replay;
+    frozen bigint[];
+    letters bigint[];
+    cues bigint[];
+    gap interval;
+BEGIN
+    PERFORM FROM txbox.replay_batch WHERE replay = replay_id AND batch = batch_number;
+    IF FOUND THEN
+        SELECT * INTO run FROM txbox.replay WHERE id = replay_id AND halted IS NULL FOR UPDATE;
+    END IF;
+    gap := coalesce(interval '1 s' / run.rate, '0');
+
+    LOOP
+        DELETE FROM txbox.replay_batch WHERE replay = run.id AND batch = batch_number
+        RETURNING numbers INTO frozen;
+        EXIT WHEN NOT FOUND;
+
+        letters := txbox.lock_letters(frozen, 'dead');
+        cues := ARRAY(SELECT min(number) FROM txbox.dead_letter WHERE number = ANY (letters)
+                      GROUP BY owner);
+        run.next_due_at := greatest(run.next_due_at, clock_timestamp());
+        UPDATE txbox.parked
+        SET state = 'retrying', attempts = 0, failing_since = NULL, replay = run.id,
+            due_at = run.next_due_at + gap * (width_bucket(number, letters) - 1),
+            overridden = run.override AND coalesce(reason IN ('conflict', 'in_doubt'), false),
+            replay_cue = CASE WHEN batch_number = 0 THEN 0
+                              WHEN number = ANY (cues) THEN batch_number + 1 END,
+            history = txbox.with_note(history, 'replayed', run.author, run.why)
+        WHERE number = ANY (letters);
+
+        UPDATE txbox.replay
+        SET released = released + cardinality(letters),
+            skipped = skipped + cardinality(frozen) - cardinality(letters),
+            next_due_at = run.next_due_at + gap * cardinality(letters),
+            trial_left = CASE WHEN batch_number = 0 THEN cardinality(letters) ELSE 0 END,
+            halted = CASE WHEN batch_number = 0 AND letters = '{}' THEN 'stopped' END
+        WHERE id = run.id;
+
+        -- A batch with nothing left in it has no cue.
+        EXIT WHEN letters <> '{}' OR batch_number = 0;
+        batch_number := batch_number + 1;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION txbox.follow_replay() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    next_batch int := nullif(OLD.replay_cue, 0);
+BEGIN
+    IF NEW.state = 'dead' THEN
+        UPDATE txbox.replay
+        SET died = died + 1,
+            halted = coalesce(halted, CASE WHEN OLD.replay_cue = 0 THEN 'stopped' END)
+        WHERE id = OLD.replay;
+    ELSIF TG_OP = 'DELETE' AND OLD.replay_cue = 0 THEN
+        UPDATE txbox.replay SET trial_left = trial_left - 1 WHERE id = OLD.replay
+        RETURNING CASE WHEN trial_left = 0 THEN 1 END INTO next_batch;
+    END IF;
+    IF next_batch IS NOT NULL THEN
+        PERFORM txbox.release_batch(OLD.replay, next_batch);
+    END IF;
+    RETURN NULL;
+END $$;
+
+REVOKE ALL ON FUNCTION txbox.follow_replay FROM PUBLIC;
+
+-- Deferred, so that whoever locks a replay's row has all the keys that it will ever wait for.
+CREATE CONSTRAINT TRIGGER replayed_letter_failed AFTER UPDATE ON txbox.parked
+INITIALLY DEFERRED FOR EACH ROW
+WHEN (NEW.replay IS NOT NULL AND OLD.state NOT IN ('dead', 'discarded')
+      AND (NEW.state = 'dead' OR OLD.replay_cue > 0))
+EXECUTE FUNCTION txbox.follow_replay();
+
+CREATE CONSTRAINT TRIGGER replayed_letter_applied AFTER DELETE ON txbox.parked
+INITIALLY DEFERRED FOR EACH ROW
+WHEN (OLD.replay_cue IS NOT NULL AND OLD.state NOT IN ('dead', 'discarded'))
+EXECUTE FUNCTION txbox.follow_replay();
+
+-- A released letter that is no longer parked, did not die and was not withdrawn has been applied.
+CREATE FUNCTION txbox.describe_replay(replay_id bigint) RETURNS json
+LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
+    WITH by_owner AS (
+        SELECT owner, count(*) AS letters,
+               count(*) FILTER (WHERE attempts > 0 OR state = 'blocked') AS failing
+        FROM txbox.parked WHERE replay = replay_id AND state NOT IN ('dead', 'discarded')
+        GROUP BY owner
+    ), under_way AS (
+        SELECT coalesce(sum(letters), 0) AS letters, coalesce(sum(failing), 0) AS failing,
+               coalesce(json_agg(kind || ' ' || name) FILTER (WHERE is_absent), '[]') AS absent,
+               coalesce(bool_and(is_absent), false) AS stalled
+        FROM by_owner JOIN txbox.owner ON owner.id = by_owner.owner,
+        LATERAL (SELECT NOT EXISTS (
+            SELECT FROM txbox.instances WHERE state <> 'down' AND consumer IS NOT DISTINCT FROM
+                CASE WHEN kind = 'consumer' THEN owner.name END) AS is_absent) presence)
+    SELECT json_build_object(
+        'replay', id,
+        'state', CASE WHEN halted IS NOT NULL THEN halted WHEN pending = 0 THEN 'done'
+                      WHEN trial_left > 0 THEN 'trial' ELSE 'running' END,
+        'finished', pending = 0, 'selected', selected,
+        'applied', released - letters - died - withdrawn, 'died', died,
+        'cancelled', withdrawn + unreleased - queued, 'skipped', skipped, 'pending', pending,
+        'failing', failing, 'not_running', absent, 'stalled', stalled, 'started_at', started_at,
+        'age', extract(epoch FROM now() - started_at)::bigint, 'author', author, 'why', why,
+        'selection', selection, 'rate', rate, 'trial', trial, 'override', override)
+    FROM txbox.replay, under_way,
+    LATERAL (SELECT selected - released - skipped AS unreleased) a,
+    LATERAL (SELECT CASE WHEN halted IS NULL THEN unreleased ELSE 0 END AS queued) b,
+    LATERAL (SELECT queued + letters AS pending) c
+    WHERE id = replay_id
+$$;

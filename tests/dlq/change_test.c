@@ -1,0 +1,114 @@
+#include "letters.h"
+
+static void discarding_frees_the_key_and_keeps_the_claim(fixture *f)
+{
+    park(f, .id = "a", .key = "k");
+    park(f, .id = "behind", .key = "k", .follows = true);
+    park(f, .id = "alone", .key = "other", .route = "default");
+    assert_refused(run_dlq(f, "discard"), 2, "add --yes");
+    assert_int_equal(int_of(dlq_json(f, "discard", "--dry-run"), "selected"), 2);
+    assert_int_equal(apply_due(f, "true"), 0);
+
+    assert_int_equal(int_of(dlq_json(f, "discard", "--yes"), "discarded"), 2);
+    assert_int_equal(apply_due(f, "id = 'behind'"), 1);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.held_key"), 0);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.claim WHERE id = 'a'"), 1);
+    assert_string_equal(dlq_output(f, "list", "--json"), "");
+    assert_string_equal(listed_ids(f, "--state", "discarded"), "a alone");
+}
+
+static void a_restored_letter_holds_nothing_and_can_be_replayed(fixture *f)
+{
+    park(f, .id = "a", .key = "k");
+    dlq_output(f, "discard", "a");
+    assert_refused(run_dlq(f, "replay", "--state", "discarded", "--yes"), 2, "only to dead");
+    dlq_output(f, "restore", "a");
+    assert_string_equal(dlq_output(f, "keys", "--json"), "");
+    dlq_output(f, "replay", "a");
+    assert_int_equal(apply_due(f, "true"), 1);
+}
+
+static void purging_deletes_only_what_was_discarded_and_always_asks(fixture *f)
+{
+    park(f, .id = "m", .count = 2);
+    assert_refused(run_dlq(f, "purge", "--yes"), 0, "txbox dlq discard");
+    assert_refused(run_dlq(f, "purge", "--state", "any", "--yes"), 2, "only to discarded");
+    dlq_output(f, "edit", "m-1", "--payload", scratch_file("new", "x"));
+    dlq_output(f, "discard", "m-1");
+    assert_refused(run_dlq(f, "purge", "m-1"), 2, "add --yes");
+    dlq_output(f, "purge", "--yes");
+    assert_string_equal(listed_ids(f, "--state", "any"), "m-2");
+    assert_int_equal(sql_int(f->db, "SELECT count(old_payload) FROM txbox.audit"), 0);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.claim"), 2);
+}
+
+static void a_bulk_discard_gives_way_to_a_busy_consumer(fixture *f)
+{
+    park(f, .id = "m", .key = "k", .count = 600);
+    test_db *busy = db_connect(f->db->url);
+    sql(busy, "BEGIN; SELECT txbox.lock_lines(1, ARRAY[(SELECT number FROM txbox.parked"
+              " WHERE number > 500 ORDER BY key_hash DESC LIMIT 1)])");
+    test_process *discard = start_txbox(f, "dlq", "discard", "--yes");
+    wait_for_int(f->db, 500, "SELECT coalesce(sum(letters), 0) FROM txbox.audit");
+    wait_until(sql_bool(f->db, "SELECT count(*) > 0 FROM pg_stat_activity"
+                               " WHERE datname = current_database() AND wait_event_type = 'Lock'"));
+    sql(f->db, "SET lock_timeout = '60s'; SELECT txbox.lock_lines(1, ARRAY[(SELECT number"
+               " FROM txbox.parked WHERE number > 500 ORDER BY key_hash LIMIT 1)])");
+    sql(busy, "COMMIT");
+    assert_int_equal(process_wait(discard), 0);
+    assert_int_equal(count_parked(f, "state = 'discarded'"), 600);
+    assert_int_equal(int_of(dlq_json(f, "audit"), "letters"), 600);
+}
+
+static void an_edit_keeps_the_original_even_after_it_is_applied(fixture *f)
+{
+    park(f, .id = "a", .payload = "original");
+    assert_refused(run_dlq(f, "edit", "a", "--payload", scratch_file("empty", "")), 2, "is empty");
+    assert_refused(run_dlq(f, "edit", "a", "--payload", "/dev/zero"), 2, "16 MiB");
+    dlq_output(f, "edit", "a", "--payload", scratch_file("first", "first"));
+    dlq_output(f, "edit", "a", "--revert");
+    assert_string_equal(dlq_output(f, "show", "a", "--raw"), "original");
+    dlq_output(f, "edit", "a", "--payload", scratch_file("second", "second\r\n"));
+    assert_string_equal(dlq_output(f, "show", "a", "--raw"), "second\r\n");
+
+    dlq_output(f, "replay", "a");
+    assert_int_equal(apply_due(f, "true"), 1);
+    assert_string_equal(dlq_output(f, "show", "--number", "1", "--original"), "original");
+}
+
+static void every_change_says_who_when_and_why(fixture *f)
+{
+    park(f, .id = "a");
+    dlq_output(f, "edit", "a", "--payload", scratch_file("new", "x"), "--why", "for edit");
+    dlq_output(f, "replay", "a", "--why", "for replay");
+    dlq_output(f, "cancel", "1", "--why", "for cancel");
+    dlq_output(f, "discard", "a", "--why", "for discard");
+    dlq_output(f, "restore", "a", "--why", "for restore");
+    assert_int_equal(count_occurrences(dlq_output(f, "show", "a"), "  for "), 5);
+    dlq_output(f, "discard", "a", "--why", "for discard");
+    dlq_output(f, "purge", "a", "--yes", "--why", "for purge");
+
+    const char *lines = dlq_output(f, "audit", "--json"), *actions = "";
+    for (; *lines != '\0'; lines += strcspn(lines, "\n") + 1) {
+        json_t *entry = first_json(lines);
+        assert_string_equal(text_of(entry, "why"), textf("for %s", text_of(entry, "action")));
+        assert_contains(text_of(entry, "author"), "@");
+        assert_contains(text_of(entry, "at"), "+00:00");
+        assert_int_equal(int_of(entry, "letters"), 1);
+        actions = textf("%s %s", text_of(entry, "action"), actions);
+    }
+    assert_string_equal(actions, "edit replay cancel discard restore discard purge ");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        database_test(discarding_frees_the_key_and_keeps_the_claim),
+        database_test(a_restored_letter_holds_nothing_and_can_be_replayed),
+        database_test(purging_deletes_only_what_was_discarded_and_always_asks),
+        database_test(a_bulk_discard_gives_way_to_a_busy_consumer),
+        database_test(an_edit_keeps_the_original_even_after_it_is_applied),
+        database_test(every_change_says_who_when_and_why),
+    };
+    return run_fixture_tests(tests);
+}
