@@ -15,26 +15,14 @@
 # For a proxy in front of broker1: listen on DIR/proxy_port and forward to DIR/behind_proxy_port.
 # KAFKA_JAVA_OPTIONS replaces the default options, which favour a quick start over peak speed.
 source "$(dirname "$0")/../lib/server.sh"
+source "$checkout/scripts/lib/jars.sh"
 
-pom=$checkout/scripts/servers/kafka-pom.xml
-jars=$cache/kafka-$(sha256sum <"$pom" | cut -c1-12)
+jars=$(jars_of kafka)
 read -ra java <<<"java ${KAFKA_JAVA_OPTIONS:--Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
 java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -cp "$jars/*"
     -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
     -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
 controller_id=1
-
-fetch_jars() (
-    mkdir -p "$cache"
-    exec 9<"$cache"
-    flock 9
-    [[ -d $jars ]] && return
-    say "Fetching Kafka from Maven Central into $jars"
-    rm -rf "$jars.part"
-    mvn --quiet --batch-mode --file "$pom" -DoutputDirectory="$jars.part" \
-        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
-    mv "$jars.part" "$jars"
-)
 
 # node_settings NAME ID ROLES
 node_settings() {
@@ -114,7 +102,7 @@ create() {
     local controller addresses address id
     controller=CONTROLLER://127.0.0.1:$(port controller_port)
     addresses=127.0.0.1:$(port)
-    fetch_jars
+    fetch_jars kafka
     echo "$(openssl rand -hex 11 | cut -c1-21)A" >cluster_id
     if ((${option[brokers]:-1} == 1)); then
         create_node broker1 1 broker,controller "$(first_broker_listeners "$controller")"

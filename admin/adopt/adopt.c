@@ -1,0 +1,104 @@
+#include "admin/adopt/adopt.h"
+
+#include "admin/adopt/adopt.sql.h"
+#include "admin/adopt/script.h"
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/base/text.h"
+#include "core/store/row.h"
+
+#include <strings.h>
+
+enum { BACKFILL_TIMEOUT_MS = 60 * 60 * 1000 };
+
+/* With nothing to say which rows were sent, guessing would either lose messages or repeat all of
+ * history. */
+static txbox_code choose_backfill(txbox_mapping *mapping, txbox_db *db, txbox_error *err)
+{
+    const char *choice = mapping->wanted->backfill;
+    bool has_flag = mapping->columns[TXBOX_ADOPT_PUBLISHED] != NULL, has_rows = false;
+    if (choice != NULL) {
+        mapping->backfills = strcasecmp(choice, "all") == 0;
+        if (!mapping->backfills && strcasecmp(choice, "none") != 0)
+            return txbox_error_set(err, TXBOX_INVALID, "--backfill is all or none");
+        return TXBOX_OK;
+    }
+    mapping->backfills = has_flag || !mapping->table->is_adopted;
+    if (has_flag || !mapping->backfills)
+        return TXBOX_OK;
+    if (txbox_adopt_table_has_rows(mapping->table, db, &has_rows, err) != TXBOX_OK)
+        return err->code;
+    if (has_rows)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "%s has rows, and no column says which were sent; give --backfill "
+                               "all to send them, or --backfill none to leave them",
+                               mapping->table->quoted);
+    return TXBOX_OK;
+}
+
+/* Text that publish() would refuse in every row must not wait to fail the application's inserts. */
+static txbox_code check_constants(const txbox_mapping *mapping, txbox_db *db, txbox_error *err)
+{
+    const txbox_adoption *wanted = mapping->wanted;
+    const char *const texts[] = {wanted->id_prefix, wanted->pending_value, wanted->published_value};
+    for (size_t i = 0; i < TXBOX_LENGTH(texts); i++) {
+        if (texts[i] != NULL && !txbox_text_is_valid(txbox_bytes_of(texts[i])))
+            return txbox_error_set(err, TXBOX_INVALID, "a prefix or a value is not UTF-8");
+    }
+    txbox_code rc =
+        txbox_db_query(db, NULL, err, sql_check_prefixes, mapping->topic_prefix,
+                       mapping->columns[TXBOX_ADOPT_TOPIC] != NULL ? "t" : "", wanted->id_prefix);
+    return rc == TXBOX_DATABASE ? txbox_error_set(err, TXBOX_INVALID, "%s", err->text) : rc;
+}
+
+txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *wanted, txbox_buffer *sql,
+                            txbox_buffer *summary, txbox_error *err)
+{
+    txbox_adopt_table table;
+    txbox_mapping mapping;
+    txbox_code rc = txbox_adopt_table_load(&table, db, wanted->table, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_mapping_choose(&mapping, &table, wanted, err);
+    if (rc == TXBOX_OK)
+        rc = check_constants(&mapping, db, err);
+    if (rc == TXBOX_OK)
+        rc = choose_backfill(&mapping, db, err);
+    if (rc == TXBOX_OK) {
+        txbox_adopt_script(&mapping, txbox_db_conn(db), sql);
+        txbox_mapping_describe(&mapping, summary);
+    }
+    txbox_adopt_table_free(&table);
+    return rc;
+}
+
+txbox_code txbox_adopt_plan_undo(txbox_db *db, const char *table_name, txbox_buffer *sql,
+                                 txbox_error *err)
+{
+    txbox_adopt_table table;
+    txbox_code rc = txbox_adopt_table_load(&table, db, table_name, err);
+    if (rc == TXBOX_OK && !table.is_adopted)
+        rc = txbox_error_set(err, TXBOX_NOT_FOUND, "%s is not adopted", table.quoted);
+    if (rc == TXBOX_OK)
+        txbox_adopt_undo_script(&table, sql);
+    txbox_adopt_table_free(&table);
+    return rc;
+}
+
+txbox_code txbox_adopt_run(txbox_db *db, const char *sql, int64_t *backfilled, txbox_error *err)
+{
+    PGresult *rows = NULL;
+    txbox_db_set_deadline(db, txbox_now_ms() + BACKFILL_TIMEOUT_MS);
+    txbox_code rc = txbox_db_query(db, NULL, err, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    if (rc == TXBOX_OK)
+        rc = txbox_db_script(db, sql, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_db_query(db, &rows, err, sql_count_backfilled);
+    if (rc == TXBOX_OK) {
+        *backfilled = txbox_row_int(rows, 0, 0);
+        rc = txbox_db_commit(db, err);
+    }
+    PQclear(rows);
+    txbox_db_rollback(db);
+    txbox_db_set_deadline(db, 0);
+    return rc == TXBOX_DATABASE ? txbox_error_wrap(err, "nothing was changed") : rc;
+}

@@ -1,0 +1,43 @@
+/* Connecting an outbox table that already exists: a trigger publishes each new row.
+ *
+ *   table.c    what the catalog says of the table
+ *   mapping.c  which column gives which part of a message
+ *   script.c   the SQL that does it
+ */
+#pragma once
+
+#include "core/store/db.h"
+
+typedef enum {
+    TXBOX_ADOPT_ID,
+    TXBOX_ADOPT_TOPIC,
+    TXBOX_ADOPT_KEY,
+    TXBOX_ADOPT_TYPE,
+    TXBOX_ADOPT_PAYLOAD,
+    TXBOX_ADOPT_HEADERS,
+    TXBOX_ADOPT_PUBLISHED,
+    TXBOX_ADOPT_ORDER,
+    TXBOX_ADOPT_PARTS,
+} txbox_adopt_part;
+
+/* As the user typed it. Only `table` is needed. */
+typedef struct {
+    const char *table;
+    const char *columns[TXBOX_ADOPT_PARTS]; /* NULL to find one by its name; "none" for none */
+    const char *topic, *topic_prefix, *id_prefix;
+    const char *pending_value, *published_value; /* of a status column */
+    const char *key_converter, *value_converter;
+    const char *backfill;
+} txbox_adoption;
+
+/* Writes the SQL that adopts the table, and lines that say which columns it uses. Changes nothing.
+ * What cannot be told from the table is TXBOX_INVALID, naming the flag that would settle it. */
+txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *wanted, txbox_buffer *sql,
+                            txbox_buffer *summary, txbox_error *err);
+
+/* Writes the SQL that disconnects the table. TXBOX_NOT_FOUND if it is not adopted. */
+txbox_code txbox_adopt_plan_undo(txbox_db *db, const char *table, txbox_buffer *sql,
+                                 txbox_error *err);
+
+/* Runs either plan in one transaction. */
+txbox_code txbox_adopt_run(txbox_db *db, const char *sql, int64_t *backfilled, txbox_error *err);

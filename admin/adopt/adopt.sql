@@ -1,0 +1,41 @@
+-- name: describe_table
+-- $1 is a name as the catalog has it, or as SQL would spell it. No row if there is no such table.
+WITH adopted AS (
+    SELECT tgrelid, tgfoid, proname
+    FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+    WHERE tgname = 'txbox_publish' AND tgparentid = 0 AND pronamespace = 'txbox'::regnamespace
+)
+SELECT t.oid::bigint, format('%I.%I', nspname, relname),
+       -- Its trigger function keeps its name. A new one gets a name that no other trigger uses.
+       (SELECT format('txbox.%I', coalesce((SELECT proname FROM adopted WHERE tgrelid = t.oid), name))
+        FROM generate_series(1, 1 + (SELECT count(*) FROM adopted)) n, concat('adopted_', n) name
+        WHERE name NOT IN (SELECT proname FROM adopted) ORDER BY n LIMIT 1),
+       EXISTS (SELECT FROM adopted WHERE tgrelid = t.oid),
+       EXISTS (SELECT FROM adopted WHERE tgrelid <> t.oid)
+FROM pg_class t JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE t.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
+  AND relkind IN ('r', 'p') AND nspname <> 'txbox';
+
+-- name: describe_columns
+-- The kind is a txbox_column_kind.
+SELECT attname::text, quote_ident(attname), lower(replace(attname, '_', '') COLLATE "C"),
+       CASE WHEN base = 'bool'::regtype THEN 'b'
+            WHEN base = 'bytea'::regtype THEN 'y'
+            WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'j'
+            WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'i'
+            WHEN base IN ('timestamp'::regtype, 'timestamptz'::regtype) THEN 't'
+            WHEN typcategory = 'S' OR base = 'xml'::regtype THEN 's'
+            ELSE '?' END,
+       NOT attnotnull,
+       EXISTS (SELECT FROM pg_partitioned_table
+               WHERE partrelid = attrelid AND attnum = ANY (partattrs))
+FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid,
+     coalesce(nullif(typbasetype, 0), atttypid) base
+WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+ORDER BY attnum;
+
+-- name: count_backfilled
+SELECT coalesce(nullif(current_setting('txbox.backfilled', true), '')::bigint, 0);
+
+-- name: check_prefixes
+SELECT txbox.check_message(concat($1::text, $2::text), NULL, 0, NULL, NULL, $3::text || 'i', NULL);

@@ -1,0 +1,218 @@
+#include "admin/adopt/mapping.h"
+
+#include "core/base/memory.h"
+#include "core/base/text.h"
+
+#include <strings.h>
+
+enum { NAMES_MAX = 16, SHOWN_MAX = 256 };
+
+/* The names that outbox tables commonly give each part, best first. */
+static const struct {
+    const char *part;
+    const char *names[NAMES_MAX];
+} usual[TXBOX_ADOPT_PARTS] = {
+    [TXBOX_ADOPT_ID] = {"id", {"id", "eventid", "messageid", "uuid"}},
+    [TXBOX_ADOPT_TOPIC] = {"topic", {"topic", "destination", "aggregatetype"}},
+    [TXBOX_ADOPT_KEY] = {"key", {"key", "messagekey", "partitionkey", "eventkey", "aggregateid"}},
+    [TXBOX_ADOPT_TYPE] = {"type", {"type", "eventtype", "messagetype"}},
+    [TXBOX_ADOPT_PAYLOAD] = {"payload", {"payload", "body", "eventdata", "data", "content"}},
+    [TXBOX_ADOPT_HEADERS] = {"headers", {"headers"}},
+    [TXBOX_ADOPT_PUBLISHED] = {"published",
+                               {"published", "ispublished", "processed", "isprocessed", "sent",
+                                "issent", "dispatched", "publishedat", "processedat", "processedon",
+                                "sentat", "dispatchedat", "status", "state"}},
+    [TXBOX_ADOPT_ORDER] = {"order",
+                           {"seq", "position", "createdat", "createdon", "occurredat", "occurredon",
+                            "insertedat", "timestamp"}},
+};
+
+static const txbox_column *usual_column(const txbox_adopt_table *table, const char *const *names,
+                                        size_t *matches)
+{
+    const txbox_column *best = NULL;
+    *matches = 0;
+    for (; *names != NULL; names++) {
+        for (size_t i = 0; i < table->column_count; i++) {
+            if (strcmp(table->columns[i].plain, *names) == 0 && ++*matches == 1)
+                best = &table->columns[i];
+        }
+    }
+    return best;
+}
+
+static const txbox_column *named_column(const txbox_adopt_table *table, const char *name)
+{
+    const txbox_column *in_another_case = NULL;
+    size_t matches = 0;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const txbox_column *column = &table->columns[i];
+        if (strcmp(column->name, name) == 0 || strcmp(column->quoted, name) == 0)
+            return column;
+        if (strcasecmp(column->name, name) == 0 && ++matches == 1)
+            in_another_case = column;
+    }
+    return matches == 1 ? in_another_case : NULL;
+}
+
+static txbox_code choose_column(txbox_mapping *mapping, txbox_adopt_part part, txbox_error *err)
+{
+    const txbox_adopt_table *table = mapping->table;
+    const char *name = mapping->wanted->columns[part];
+    if (name != NULL) {
+        mapping->columns[part] = named_column(table, name);
+        if (mapping->columns[part] == NULL && strcasecmp(name, "none") != 0)
+            return txbox_error_set(err, TXBOX_INVALID, "--%s-column: %s has no column %s",
+                                   usual[part].part, table->quoted, name);
+        return TXBOX_OK;
+    }
+    size_t matches;
+    mapping->columns[part] = usual_column(table, usual[part].names, &matches);
+    /* Consumers would not know the wrong one from the ids that they have seen. */
+    if (part == TXBOX_ADOPT_ID && matches > 1)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "several columns could be the message's id; give --id-column");
+    return TXBOX_OK;
+}
+
+static txbox_code choose_topic(txbox_mapping *mapping, txbox_error *err)
+{
+    const txbox_adoption *wanted = mapping->wanted;
+    const txbox_column **column = &mapping->columns[TXBOX_ADOPT_TOPIC];
+    if (wanted->topic != NULL) {
+        if (wanted->topic_prefix != NULL || wanted->columns[TXBOX_ADOPT_TOPIC] != NULL)
+            return txbox_error_set(err, TXBOX_INVALID,
+                                   "--topic goes without --topic-column and --topic-prefix");
+        *column = NULL;
+        mapping->topic_prefix = wanted->topic;
+        return TXBOX_OK;
+    }
+    if (*column == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "no column looks like a topic; give --topic-column or --topic");
+    bool is_debezium = strcmp((*column)->name, "aggregatetype") == 0;
+    mapping->topic_prefix = wanted->topic_prefix;
+    if (wanted->topic_prefix == NULL && is_debezium)
+        mapping->topic_prefix = "outbox.event.";
+    return TXBOX_OK;
+}
+
+static txbox_code choose_converter(txbox_converter *converter, const char *flag, const char *name,
+                                   const txbox_column *column, txbox_error *err)
+{
+    const char *const names[] = {"string", "json", "json-schemas", "json-expanded"};
+    size_t found = 0;
+    while (name != NULL && found < TXBOX_LENGTH(names) && strcasecmp(names[found], name) != 0)
+        found++;
+    if (found == TXBOX_LENGTH(names))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "%s is string, json, json-schemas or json-expanded", flag);
+    *converter = (txbox_converter)found;
+    if (*converter != TXBOX_CONVERTER_STRING &&
+        (column == NULL ||
+         (column->kind != TXBOX_COLUMN_TEXT && column->kind != TXBOX_COLUMN_JSON)))
+        return txbox_error_set(err, TXBOX_INVALID, "%s %s needs a text or JSON column", flag, name);
+    return TXBOX_OK;
+}
+
+static txbox_code check_published(const txbox_mapping *mapping, txbox_error *err)
+{
+    const txbox_column *column = mapping->columns[TXBOX_ADOPT_PUBLISHED];
+    const char *pending = mapping->wanted->pending_value, *done = mapping->wanted->published_value;
+    if (column == NULL)
+        return pending == NULL && done == NULL
+                   ? TXBOX_OK
+                   : txbox_error_set(err, TXBOX_INVALID, "those values need --published-column");
+    if (column->is_partition_key)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "a trigger cannot set %s, which partitions the table; give "
+                               "--published-column none",
+                               column->quoted);
+    bool is_flag = column->kind == TXBOX_COLUMN_BOOL || column->kind == TXBOX_COLUMN_TIME;
+    bool has_values = pending != NULL && done != NULL && strcmp(pending, done) != 0;
+    if (has_values || (is_flag && pending == NULL && done == NULL))
+        return TXBOX_OK;
+    return txbox_error_set(err, TXBOX_INVALID,
+                           "which values of %s mean what? Give --pending-value and another "
+                           "--published-value, or --published-column none",
+                           column->quoted);
+}
+
+static txbox_code check_columns(const txbox_mapping *mapping, txbox_error *err)
+{
+    const txbox_column *payload = mapping->columns[TXBOX_ADOPT_PAYLOAD];
+    const txbox_column *headers = mapping->columns[TXBOX_ADOPT_HEADERS];
+    const txbox_column *id = mapping->columns[TXBOX_ADOPT_ID];
+    if (payload == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "no column looks like a payload; give --payload-column");
+    if (payload->kind != TXBOX_COLUMN_TEXT && payload->kind != TXBOX_COLUMN_JSON &&
+        payload->kind != TXBOX_COLUMN_BYTES)
+        return txbox_error_set(err, TXBOX_INVALID, "the payload, %s, is not text, JSON or bytea",
+                               payload->quoted);
+    if (headers != NULL && headers->kind != TXBOX_COLUMN_JSON &&
+        mapping->wanted->columns[TXBOX_ADOPT_HEADERS] == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "%s is not json or jsonb; give --headers-column none, or name it "
+                               "there if it holds JSON",
+                               headers->quoted);
+    if (mapping->columns[TXBOX_ADOPT_KEY] == NULL &&
+        mapping->wanted->columns[TXBOX_ADOPT_KEY] == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "no column looks like a key; give --key-column, or --key-column "
+                               "none if order does not matter");
+    if (id != NULL && id->kind == TXBOX_COLUMN_INTEGER && mapping->wanted->id_prefix == NULL &&
+        mapping->table->are_others_adopted)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "another table is adopted, and a consumer of both would take equal "
+                               "numbers for one message; give --id-prefix, even an empty one");
+    return check_published(mapping, err);
+}
+
+/* A counter beats a timestamp, which the rows of one transaction share. */
+static void prefer_counter(txbox_mapping *mapping)
+{
+    const txbox_column *id = named_column(mapping->table, "id");
+    if (mapping->wanted->columns[TXBOX_ADOPT_ORDER] == NULL && id != NULL &&
+        id->kind == TXBOX_COLUMN_INTEGER)
+        mapping->columns[TXBOX_ADOPT_ORDER] = id;
+}
+
+txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table *table,
+                                const txbox_adoption *wanted, txbox_error *err)
+{
+    *mapping = (txbox_mapping){.table = table, .wanted = wanted};
+    txbox_code rc = TXBOX_OK;
+    for (txbox_adopt_part part = 0; rc == TXBOX_OK && part < TXBOX_ADOPT_PARTS; part++)
+        rc = choose_column(mapping, part, err);
+    prefer_counter(mapping);
+    if (rc == TXBOX_OK)
+        rc = choose_topic(mapping, err);
+    if (rc == TXBOX_OK)
+        rc = check_columns(mapping, err);
+    if (rc == TXBOX_OK)
+        rc = choose_converter(&mapping->key_converter, "--key-converter", wanted->key_converter,
+                              mapping->columns[TXBOX_ADOPT_KEY], err);
+    if (rc == TXBOX_OK)
+        rc = choose_converter(&mapping->value_converter, "--value-converter",
+                              wanted->value_converter, mapping->columns[TXBOX_ADOPT_PAYLOAD], err);
+    return rc;
+}
+
+void txbox_mapping_describe(const txbox_mapping *mapping, txbox_buffer *out)
+{
+    const char *const prefixes[TXBOX_ADOPT_PARTS] = {
+        [TXBOX_ADOPT_ID] = mapping->wanted->id_prefix,
+        [TXBOX_ADOPT_TOPIC] = mapping->topic_prefix,
+    };
+    for (txbox_adopt_part part = 0; part < TXBOX_ADOPT_PARTS; part++) {
+        const txbox_column *column = mapping->columns[part];
+        const char *prefix = prefixes[part];
+        char *source = column != NULL ? txbox_format("%s<%s>", prefix ? prefix : "", column->name)
+                                      : txbox_strdup(prefix ? prefix : "none");
+        txbox_buffer_printf(out, "%-10s ", usual[part].part);
+        txbox_text_escape(out, txbox_bytes_of(source), SHOWN_MAX);
+        txbox_buffer_printf(out, "\n");
+        free(source);
+    }
+}

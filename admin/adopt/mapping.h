@@ -1,0 +1,28 @@
+#pragma once
+
+#include "admin/adopt/adopt.h"
+#include "admin/adopt/table.h"
+
+/* How Kafka Connect would have turned a column into bytes. */
+typedef enum {
+    TXBOX_CONVERTER_STRING,
+    TXBOX_CONVERTER_JSON,
+    TXBOX_CONVERTER_JSON_SCHEMAS,
+    TXBOX_CONVERTER_JSON_EXPANDED,
+} txbox_converter;
+
+/* Borrows from the table and from what the user asked for. */
+typedef struct {
+    const txbox_adopt_table *table;
+    const txbox_adoption *wanted;
+    const txbox_column *columns[TXBOX_ADOPT_PARTS]; /* NULL for a part that it lacks */
+    const char *topic_prefix;                       /* the whole topic, if no column gives one */
+    txbox_converter key_converter, value_converter;
+    bool backfills;
+} txbox_mapping;
+
+txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table *table,
+                                const txbox_adoption *wanted, txbox_error *err);
+
+/* A line for each part. */
+void txbox_mapping_describe(const txbox_mapping *mapping, txbox_buffer *out);

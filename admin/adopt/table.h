@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/store/db.h"
+
+typedef enum {
+    TXBOX_COLUMN_BOOL = 'b',
+    TXBOX_COLUMN_BYTES = 'y',
+    TXBOX_COLUMN_JSON = 'j',
+    TXBOX_COLUMN_INTEGER = 'i',
+    TXBOX_COLUMN_TIME = 't',
+    TXBOX_COLUMN_TEXT = 's',
+} txbox_column_kind;
+
+typedef struct {
+    const char *name;
+    const char *quoted; /* for SQL */
+    const char *plain;  /* in lower case, without underscores */
+    txbox_column_kind kind;
+    bool is_nullable, is_partition_key;
+} txbox_column;
+
+typedef struct {
+    const char *quoted;   /* with its schema */
+    const char *function; /* that its triggers run, or will */
+    bool is_adopted, are_others_adopted;
+    txbox_column *columns;
+    size_t column_count;
+    PGresult *results[2]; /* own the strings */
+} txbox_adopt_table;
+
+/* Whatever it returns, `table` is to be freed. */
+txbox_code txbox_adopt_table_load(txbox_adopt_table *table, txbox_db *db, const char *name,
+                                  txbox_error *err);
+void txbox_adopt_table_free(txbox_adopt_table *table);
+
+txbox_code txbox_adopt_table_has_rows(const txbox_adopt_table *table, txbox_db *db, bool *has_rows,
+                                      txbox_error *err);

@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# The jars that scripts/servers/NAME-pom.xml names, fetched once into the cache.
+source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
+
+# Prints their folder.
+jars_of() {
+    echo "$cache/$1-$(sha256sum <"$checkout/scripts/servers/$1-pom.xml" | cut -c1-12)"
+}
+
+fetch_jars() (
+    folder=$(jars_of "$1")
+    mkdir -p "$cache"
+    exec 9<"$cache"
+    flock 9
+    [[ -d $folder ]] && return
+    say "Fetching ${1^} from Maven Central into $folder"
+    rm -rf "$folder.part"
+    mvn --quiet --batch-mode --file "$checkout/scripts/servers/$1-pom.xml" \
+        -DoutputDirectory="$folder.part" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
+    mv "$folder.part" "$folder"
+)
