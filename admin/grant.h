@@ -1,0 +1,8 @@
+/* Giving a role a duty: writer, relay, consumer or operator. The roles migration has the rules. */
+#pragma once
+
+#include "core/store/db.h"
+
+/* `duties` has commas between them. All of them change, or none does. */
+txbox_code txbox_grant(txbox_db *db, const char *role, const char *duties, bool revokes,
+                       txbox_error *err);
