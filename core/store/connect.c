@@ -99,7 +99,10 @@ static const char *default_authorities(const PQconninfoOption *given)
     char *own = txbox_format("%s/.postgresql/root.crt", home != NULL ? home : "");
     bool has_own = value_of(given, "sslrootcert") != NULL || access(own, R_OK) == 0;
     free(own);
-    return verifies && !has_own ? X509_get_default_cert_file() : NULL;
+    if (!verifies || has_own)
+        return NULL;
+    const char *chosen = getenv(X509_get_default_cert_file_env());
+    return chosen != NULL && chosen[0] != '\0' ? chosen : X509_get_default_cert_file();
 }
 
 static PGconn *connect_with_defaults(const txbox_settings *settings, const char *purpose,
