@@ -10,7 +10,9 @@ CREATE TABLE txbox.instance (
     started_at timestamptz NOT NULL DEFAULT now(),
     seen_at timestamptz NOT NULL DEFAULT now(),
     heartbeat interval NOT NULL,
-    metrics json NOT NULL -- [{"name", "labels", "value"}]: its counters and gauges
+    metrics json NOT NULL, -- [{"name", "labels", "value"}]: its counters and gauges
+    previous_seen_at timestamptz,
+    previous_metrics json
 ) WITH (fillfactor = 30);
 
 -- An instance that misses heartbeats is suspect, and in the end down.
@@ -19,8 +21,20 @@ SELECT id, name, consumer, version,
        CASE WHEN phase = 'down' OR seen_at < now() - 10 * heartbeat - interval '5 s' THEN 'down'
             WHEN seen_at < now() - 3 * heartbeat - interval '1 s' THEN 'suspect'
             ELSE phase END AS state,
-       trouble, started_at, seen_at, metrics
+       trouble, started_at, seen_at
 FROM txbox.instance;
+
+-- The metrics of each running instance. A rate is the change per second since the heartbeat before.
+CREATE VIEW txbox.instance_metrics AS
+SELECT instance.name AS instance, metric.name, metric.labels, metric.value,
+       (metric.value - coalesce(previous.value, 0))
+           / nullif(extract(epoch FROM instance.seen_at - previous_seen_at), 0)::float8 AS rate
+FROM txbox.instance
+JOIN txbox.instances USING (id)
+CROSS JOIN LATERAL json_to_recordset(metrics) metric (name text, labels jsonb, value float8)
+LEFT JOIN LATERAL json_to_recordset(previous_metrics) previous (name text, labels jsonb, value float8)
+    ON (previous.name, previous.labels) = (metric.name, metric.labels)
+WHERE state NOT IN ('suspect', 'down');
 
 -- Every version of the settings that change at run time. A version is never edited: a rollback
 -- adds one that repeats an earlier one.

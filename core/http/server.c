@@ -1,6 +1,7 @@
 #include "core/http/server.h"
 
 #include "core/base/memory.h"
+#include "core/base/text.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -28,9 +29,25 @@ const char *txbox_http_header(const txbox_http_call *call, const char *name)
     return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
-const char *txbox_http_query(const txbox_http_call *call, const char *name)
+static enum MHD_Result add_parameter(void *query, enum MHD_ValueKind kind, const char *name,
+                                     size_t name_size, const char *value, size_t value_size)
 {
-    return MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
+    (void)kind;
+    if (txbox_text_is_valid((txbox_bytes){name, name_size}) &&
+        txbox_text_is_valid((txbox_bytes){value, value_size}))
+        json_object_set_new(query, name, json_string(value != NULL ? value : ""));
+    return MHD_YES;
+}
+
+json_t *txbox_http_query(const txbox_http_call *call)
+{
+    json_t *query = json_object();
+    int given =
+        MHD_get_connection_values_n(call->connection, MHD_GET_ARGUMENT_KIND, add_parameter, query);
+    if ((size_t)given == json_object_size(query))
+        return query;
+    json_decref(query);
+    return NULL;
 }
 
 void txbox_http_reply(txbox_http_call *call, unsigned status, const char *content_type,

@@ -4,6 +4,8 @@
 #include "core/base/bytes.h"
 #include "core/base/error.h"
 
+#include <jansson.h>
+
 typedef struct txbox_http_server txbox_http_server;
 
 /* One request and its reply. Everything in it is valid until the handler returns. */
@@ -29,7 +31,10 @@ void txbox_http_stop(txbox_http_server *server);
 
 /* NULL if the request has none of that name. */
 const char *txbox_http_header(const txbox_http_call *call, const char *name);
-const char *txbox_http_query(const txbox_http_call *call, const char *name);
+
+/* The query's parameters, as an object of strings. Caller frees. NULL if one is repeated, or is
+ * not text. */
+json_t *txbox_http_query(const txbox_http_call *call);
 
 /* Copies `body`. `headers` is name, value, ..., NULL; it may be NULL. */
 void txbox_http_reply(txbox_http_call *call, unsigned status, const char *content_type,

@@ -5,7 +5,7 @@ WITH beat AS (
     VALUES ($1, $2, $3, $4, $5, $6, $7 * interval '1 ms', $8)
     ON CONFLICT (id) DO UPDATE
     SET phase = excluded.phase, trouble = excluded.trouble, metrics = excluded.metrics,
-        seen_at = now())
+        seen_at = now(), previous_seen_at = instance.seen_at, previous_metrics = instance.metrics)
 SELECT max(version) FROM txbox.settings_version;
 
 -- name: forget_instances

@@ -1,0 +1,161 @@
+#include "admin/ui/ui.h"
+
+#include "admin/ui/api.h"
+#include "admin/ui/page.h"
+#include "core/base/json.h"
+#include "core/base/memory.h"
+#include "core/http/server.h"
+
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+enum { TOKEN_MIN = 16 };
+
+struct txbox_ui {
+    txbox_settings settings;
+    char *authorization; /* the header's one valid value */
+    char *address;
+    txbox_samples *samples;
+    txbox_http_server *http;
+};
+
+static const char POLICY[] = "default-src 'none'; script-src 'self'; style-src 'self'; "
+                             "img-src 'self'; connect-src 'self'; form-action 'none'; "
+                             "base-uri 'none'; frame-ancestors 'none'";
+static const char *const safety_headers[] = {
+    "Content-Security-Policy",
+    POLICY,
+    "Cache-Control",
+    "no-store",
+    "Referrer-Policy",
+    "no-referrer",
+    NULL,
+};
+
+static void reply_json(txbox_http_call *call, unsigned status, json_t *answer)
+{
+    txbox_buffer body = {0};
+    txbox_json_print(&body, answer);
+    txbox_http_reply(call, status, "application/json", txbox_buffer_bytes(&body), safety_headers);
+    txbox_buffer_free(&body);
+    json_decref(answer);
+}
+
+static void refuse(txbox_http_call *call, unsigned status, const char *why)
+{
+    reply_json(call, status, json_pack("{so}", "error", txbox_json_text(txbox_bytes_of(why))));
+}
+
+static unsigned status_for(txbox_code code)
+{
+    if (code == TXBOX_INVALID)
+        return 400;
+    if (code == TXBOX_NOT_FOUND)
+        return 404;
+    return code == TXBOX_DATABASE ? 500 : 503;
+}
+
+static bool has_token(const txbox_ui *ui, const txbox_http_call *call)
+{
+    const char *given = txbox_http_header(call, "Authorization");
+    size_t size = strlen(ui->authorization);
+    return given != NULL && strlen(given) == size &&
+           CRYPTO_memcmp(given, ui->authorization, size) == 0;
+}
+
+/* A second line of defence: another site's page has no way to get the token either. */
+static bool is_from_another_site(const txbox_http_call *call)
+{
+    const char *site = txbox_http_header(call, "Sec-Fetch-Site");
+    if (site != NULL)
+        return strcmp(site, "same-origin") != 0;
+    const char *origin = txbox_http_header(call, "Origin"), *host = txbox_http_header(call, "Host");
+    const char *slashes = origin != NULL ? strstr(origin, "://") : NULL;
+    return origin != NULL && (slashes == NULL || host == NULL || strcmp(slashes + 3, host) != 0);
+}
+
+static void answer_api(const txbox_ui *ui, txbox_http_call *call, const char *name, bool changes)
+{
+    json_t *query = txbox_http_query(call), *answer = NULL;
+    txbox_error err;
+    if (!has_token(ui, call))
+        refuse(call, 401, "the token is missing or wrong");
+    else if (is_from_another_site(call))
+        refuse(call, 403, "the request came from another site");
+    else if (changes && ui->settings.ui_read_only)
+        refuse(call, 403, "this dashboard is read-only");
+    else if (query == NULL)
+        refuse(call, 400, "a parameter is repeated, or is not text");
+    else if (txbox_ui_api(&ui->settings, ui->samples, name, changes, query, &answer, &err))
+        refuse(call, status_for(err.code), err.text);
+    else
+        reply_json(call, 200, answer);
+    json_decref(query);
+}
+
+/* The page's files hold no data, and it is the page that asks for the token. */
+static void on_request(txbox_http_call *call, const txbox_http_request *request, void *ui)
+{
+    const txbox_page_file *file = txbox_page_find(request->path);
+    if (strncmp(request->path, "/api/", 5) == 0)
+        answer_api(ui, call, request->path + 5, strcmp(request->method, "POST") == 0);
+    else if (file != NULL)
+        txbox_http_reply(call, 200, file->content_type, txbox_bytes_of(file->content),
+                         safety_headers);
+    else
+        refuse(call, 404, "no such page");
+}
+
+static txbox_code choose_token(const char *given, char *made, size_t capacity, txbox_error *err)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    if (given != NULL && (strlen(given) < TOKEN_MIN || given[strspn(given, allowed)] != '\0'))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "ui.token needs %d or more letters, digits, '-' or '_'", TOKEN_MIN);
+    unsigned char random[16];
+    if (given == NULL && (getentropy(random, sizeof random) != 0 ||
+                          !OPENSSL_buf2hexstr_ex(made, capacity, NULL, random, sizeof random, 0)))
+        abort();
+    return TXBOX_OK;
+}
+
+txbox_code txbox_ui_start(txbox_ui **ui, const txbox_settings *settings, txbox_error *err)
+{
+    *ui = NULL;
+    char made[33] = "";
+    if (choose_token(settings->ui_token, made, sizeof made, err) != TXBOX_OK)
+        return err->code;
+
+    txbox_ui *started = txbox_alloc(1, sizeof *started);
+    started->settings = *settings;
+    started->authorization = txbox_format("Bearer %s", made[0] ? made : settings->ui_token);
+    started->samples = txbox_samples_start(settings);
+    const char *listen = settings->ui_listen != NULL ? settings->ui_listen : "";
+    if (txbox_http_start(&started->http, listen, on_request, started, err) != TXBOX_OK) {
+        txbox_ui_stop(started);
+        return txbox_error_wrap(err, "ui.listen");
+    }
+    /* After the '#', the token reaches no proxy and no log. */
+    started->address =
+        txbox_format("http://%.*s:%d/%s%s", (int)(strrchr(listen, ':') - listen), listen,
+                     txbox_http_port(started->http), made[0] ? "#token=" : "", made);
+    *ui = started;
+    return TXBOX_OK;
+}
+
+const char *txbox_ui_address(const txbox_ui *ui)
+{
+    return ui->address;
+}
+
+void txbox_ui_stop(txbox_ui *ui)
+{
+    if (ui == NULL)
+        return;
+    txbox_http_stop(ui->http);
+    txbox_samples_stop(ui->samples);
+    free(ui->address);
+    free(ui->authorization);
+    free(ui);
+}

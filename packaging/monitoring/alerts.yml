@@ -1,0 +1,69 @@
+# Prometheus alert rules for txbox. docs/runbook.md has a row for each.
+groups:
+  - name: txbox
+    rules:
+      - alert: TxboxRelayMissing
+        expr: absent(txbox_relay_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No relay reports metrics. Run `txbox status`.
+
+      - alert: TxboxRouteHasNoLeader
+        expr: max by (route) (txbox_relay_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No relay leads route {{ $labels.route }}. Run `txbox status`.
+
+      - alert: TxboxRouteBehind
+        expr: max by (route) (txbox_relay_oldest_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Route {{ $labels.route }} is over a minute behind. Run `txbox status`.
+
+      - alert: TxboxOutage
+        expr: txbox_loop_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.loop }} cannot reach a server. Run `txbox doctor`."
+
+      - alert: TxboxDeadLetters
+        expr: max by (kind, owner) (txbox_parked_messages{state="dead"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.owner }} has dead letters. Run `txbox dlq summary`."
+
+      - alert: TxboxMessagesBlocked
+        expr: max by (kind, owner) (txbox_parked_messages{state="blocked"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.owner }} waits for a destination. Run `txbox status`."
+
+      - alert: TxboxConsumerBehind
+        expr: >-
+          sum by (consumer) (txbox_consumer_backlog_messages)
+          > 300 * sum by (consumer) (rate(txbox_consumer_messages_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} has over five minutes of work waiting."
+
+      - alert: TxboxConsumerPaused
+        expr: max by (consumer) (txbox_consumer_paused) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} takes in no messages. Run `txbox status`."
+
+      - alert: TxboxBreakerOpen
+        # An open breaker is half-open now and then, while it probes.
+        expr: max by (kind, name) (txbox_breaker_state) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The breaker of {{ $labels.kind }} {{ $labels.name }} is open.

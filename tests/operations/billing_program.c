@@ -1,0 +1,38 @@
+/* A consumer that applies a message, unless a row of the table `fault` names its type. */
+#include <stdlib.h>
+#include <string.h>
+#include <txbox.h>
+#include <unistd.h>
+
+static txbox_outcome bill(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    const txbox_rows *fault =
+        txbox_query(tx, "SELECT kind FROM fault WHERE type = $1", txbox_message_type(msg));
+    const char *kind = txbox_rows_count(fault) > 0 ? txbox_rows_text(fault, 0, 0) : "none";
+    if (strcmp(kind, "reject") == 0)
+        return txbox_reject(tx, "cannot bill %s", txbox_message_text(msg));
+    if (strcmp(kind, "retry") == 0)
+        return txbox_retry(tx, "try again");
+    if (strcmp(kind, "unavailable") == 0)
+        return txbox_unavailable(tx, "the bank is down");
+    txbox_exec(tx, "INSERT INTO invoice VALUES ($1)", txbox_message_id(msg));
+    return TXBOX_DONE;
+}
+
+/* Runs on the consumer's own loop, so a message can wedge it. */
+static void identify(txbox_identity *identity, const txbox_message *msg, void *user)
+{
+    (void)identity;
+    (void)user;
+    while (txbox_message_header(msg, "wedge", NULL) != NULL)
+        pause();
+}
+
+int main(int argc, char **argv)
+{
+    txbox_consumer *consumer = txbox_consumer_new(getenv("CONSUMER"));
+    txbox_consumer_on(consumer, getenv("TOPIC"), bill, NULL);
+    txbox_consumer_identify(consumer, identify, NULL);
+    return txbox_consumer_main(consumer, argc, argv);
+}
