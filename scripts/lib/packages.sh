@@ -2,8 +2,10 @@
 # Installs the Debian packages named in scripts/packages/*.txt.
 source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
 
+# Another package may stand in for it, as NodeSource's nodejs does for npm.
 is_installed() {
-    [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+    dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
+        grep -E "^installed(.*,)? ${1//+/[+]}[, ]" >/dev/null
 }
 
 # Debian starts a server's system-wide service when it is installed, and again at each boot. The
