@@ -46,13 +46,15 @@ static void a_bulk_discard_gives_way_to_a_busy_consumer(fixture *f)
 {
     park(f, .id = "m", .key = "k", .count = 600);
     test_db *busy = db_connect(f->db->url);
-    sql(busy, "BEGIN; SELECT txbox.lock_lines(1, ARRAY[(SELECT number FROM txbox.parked"
+    sql(busy, "BEGIN; SELECT txbox.lock_lines(txbox.owner_id('consumer', 'billing'), ARRAY[(SELECT "
+              "number FROM txbox.parked"
               " WHERE number > 500 ORDER BY key_hash DESC LIMIT 1)])");
     test_process *discard = start_txbox(f, "dlq", "discard", "--yes");
     wait_for_int(f->db, 500, "SELECT coalesce(sum(letters), 0) FROM txbox.audit");
     wait_until(sql_bool(f->db, "SELECT count(*) > 0 FROM pg_stat_activity"
                                " WHERE datname = current_database() AND wait_event_type = 'Lock'"));
-    sql(f->db, "SET lock_timeout = '60s'; SELECT txbox.lock_lines(1, ARRAY[(SELECT number"
+    sql(f->db, "SET lock_timeout = '60s'; SELECT txbox.lock_lines(txbox.owner_id('consumer', "
+               "'billing'), ARRAY[(SELECT number"
                " FROM txbox.parked WHERE number > 500 ORDER BY key_hash LIMIT 1)])");
     sql(busy, "COMMIT");
     assert_int_equal(process_wait(discard), 0);

@@ -127,7 +127,7 @@ static void cancelling_makes_dead_again_all_that_is_not_being_handled(fixture *f
     dlq_output(f, "replay", "--yes");
     assert_int_equal(apply_due(f, "number BETWEEN 3 AND 12"), 10);
     test_db *consumer = db_connect(f->db->url);
-    sql(consumer, "BEGIN; SELECT txbox.unpark(1, '{1}')");
+    sql(consumer, "BEGIN; SELECT txbox.unpark(txbox.owner_id('consumer', 'billing'), '{1}')");
     dlq_output(f, "cancel", "1", "--why", "too slow");
     sql(consumer, "COMMIT");
 
