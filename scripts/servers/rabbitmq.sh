@@ -4,14 +4,21 @@
 #   start    make it if DIR is new, start it, and print its URL
 #            --secure                 also listen on DIR/tls_port, for clients with a certificate
 #            --certificate-name NAME  the same, with a server certificate for another name
+#            --plugins NAME,...       more plugins; rabbitmq_management uses DIR/management_port
 #            --set NAME=VALUE         a line for rabbitmq.conf
 #   ctl      run rabbitmqctl with the remaining arguments
 #   stop, crash, freeze, thaw
+#
+# TXBOX_TEST_RABBITMQ_PREFIX picks an installation other than the system's, such as a conda one.
 source "$(dirname "$0")/../lib/server.sh"
 
 process=rabbitmq
 # The commands on PATH are wrappers that switch to the system's own node and user.
 bin=/usr/lib/rabbitmq/bin
+if [[ -n ${TXBOX_TEST_RABBITMQ_PREFIX-} ]]; then
+    bin=$TXBOX_TEST_RABBITMQ_PREFIX/lib/rabbitmq/sbin
+    PATH=$TXBOX_TEST_RABBITMQ_PREFIX/bin:$PATH
+fi
 
 # The node has an epmd of its own, so that it shares nothing and leaves nothing behind.
 use_node() {
@@ -42,10 +49,15 @@ END
 }
 
 create() {
-    echo '[rabbitmq_consistent_hash_exchange].' >enabled_plugins
+    local plugins=${option[plugins]-}
+    echo "[rabbitmq_consistent_hash_exchange${plugins:+,$plugins}]." >enabled_plugins
     {
         echo "listeners.tcp.1 = 127.0.0.1:$(port)"
         if is_secure; then tls_settings; fi
+        if [[ $plugins == *management* ]]; then
+            echo 'management.tcp.ip = 127.0.0.1'
+            echo "management.tcp.port = $(port management_port)"
+        fi
         print_settings
     } >rabbitmq.conf
     echo "amqp://guest:guest@127.0.0.1:$(port)" >url

@@ -205,6 +205,8 @@ static void delete_shards(void *what)
     const sharded *s = what;
     amqp_connection_state_t client = log_in(s->url);
     amqp_exchange_delete(client, 1, amqp_cstring_bytes(textf("%s.shards", s->consumer)), false);
+    amqp_queue_delete(client, 1, amqp_cstring_bytes(txbox_topology_roster(s->consumer).text), false,
+                      false);
     for (size_t i = 1; i < SHARDS_MAX; i++)
         amqp_queue_delete(client, 1, amqp_cstring_bytes(txbox_topology_shard(s->consumer, i).text),
                           false, false);
@@ -244,4 +246,14 @@ test_server *use_private_broker(fixture *f, const char *const *options)
     f->broker_server = server_start("rabbitmq", options);
     f->broker = broker_open(f->broker_server->url);
     return f->broker_server;
+}
+
+void manage(const fixture *f, const char *path, const char *json)
+{
+    const char *as_guest = "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=";
+    http_reply reply = http_request("PUT", server_port(f->broker_server, "management_port"),
+                                    textf("/api/%s", path),
+                                    LIST(as_guest, "Content-Type: application/json"), json);
+    if (reply.status / 100 != 2)
+        fail_test("PUT %s: %d %s", path, reply.status, reply.body);
 }

@@ -52,3 +52,6 @@ void delete_queue(const fixture *f, const char *queue);
 
 /* As PRIVATE_BROKER, with options for the script. */
 test_server *use_private_broker(fixture *f, const char *const *options);
+
+/* A PUT to the management API of a private broker, as in manage(f, "users/app", "{...}"). */
+void manage(const fixture *f, const char *path, const char *json);

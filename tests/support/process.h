@@ -1,5 +1,5 @@
 /* Child processes. They die with the test, their output is shown if it fails, and a sanitizer
- * report from one fails it. They inherit the environment without its TXBOX_ variables. */
+ * report from one fails it. They inherit the environment without txbox's settings. */
 #ifndef SUPPORT_PROCESS_H
 #define SUPPORT_PROCESS_H
 

@@ -24,26 +24,24 @@ typedef struct {
     const txbox_subscription *subscription;
     bool may_ask; /* for the queues' counts */
     int64_t ask_at_us, stragglers_at_us;
-    size_t turn, shard_count;
+    size_t turn, count;
     txbox_shard *end;
-    txbox_shard shards[]; /* on channels 1, 2, ... */
+    txbox_shard shards[]; /* on channels 1, 2, ...; if there are several, the last is the roster */
 } rabbitmq_source;
 
 static void keep_to_share(rabbitmq_source *self)
 {
-    int64_t instances = 1, held = 0;
-    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
-        instances = MAX(instances, shard->subscribers);
-        held += shard->state == TXBOX_SHARD_ACTIVE;
-    }
-    int64_t share = ((int64_t)self->shard_count + instances - 1) / instances;
-    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
-        if (held > share && shard->state == TXBOX_SHARD_ACTIVE && shard->subscribers > 1) {
+    if (self->count == 1)
+        return;
+    int64_t shards = (int64_t)self->count - 1;
+    int64_t instances = MAX(self->end[-1].subscribers, 1), held = 0;
+    int64_t share = (shards + instances - 1) / instances;
+    for (txbox_shard *shard = self->shards; shard < self->end - 1; shard++) {
+        if (shard->state == TXBOX_SHARD_ACTIVE && ++held > share) {
             txbox_log(TXBOX_LOG_INFO, "broker.shard_released",
                       &(txbox_log_context){.consumer = self->subscription->consumer},
                       "leaving queue %s to another instance", shard->queue.text);
             txbox_shard_give_up(shard);
-            held--;
         }
     }
 }
@@ -76,7 +74,7 @@ static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
         rc = txbox_link_next(self->link, &frame, err);
         if (rc != TXBOX_OK || frame.type == 0)
             break;
-        if (frame.channel >= 1 && frame.channel <= self->shard_count)
+        if (frame.channel >= 1 && frame.channel <= self->count)
             rc = txbox_shard_take_frame(&self->shards[frame.channel - 1], &frame, err);
     }
     return rc;
@@ -95,8 +93,8 @@ static size_t hand_over(rabbitmq_source *self, txbox_delivery *deliveries, size_
 {
     size_t count = 0;
     self->turn += capacity > 0;
-    for (size_t i = 0; i < self->shard_count; i++) {
-        txbox_shard *shard = &self->shards[(self->turn + i) % self->shard_count];
+    for (size_t i = 0; i < self->count; i++) {
+        txbox_shard *shard = &self->shards[(self->turn + i) % self->count];
         while (count < capacity && txbox_shard_hand_over(shard, &deliveries[count]))
             count++;
     }
@@ -128,7 +126,7 @@ static void source_ack(txbox_source *source, txbox_receipt receipt)
 {
     rabbitmq_source *self = (rabbitmq_source *)source;
     size_t index = receipt.stream - 1U;
-    if (index < self->shard_count && self->shards[index].generation == receipt.generation)
+    if (index < self->count && self->shards[index].generation == receipt.generation)
         txbox_acks_mark(&self->shards[index].acks, (uint64_t)receipt.position);
 }
 
@@ -191,7 +189,7 @@ static txbox_code subscribe(rabbitmq_source *self, int64_t deadline_us, txbox_er
 static txbox_code set_up(rabbitmq_source *self, const char *queue, const txbox_settings *settings,
                          int64_t deadline_us, txbox_error *err)
 {
-    uint16_t channel = (uint16_t)(self->shard_count + 1);
+    uint16_t channel = (uint16_t)(self->count + 1);
     txbox_link_send(self->link, channel, CHANNEL_OPEN, channel_open, {0});
     txbox_code rc = TXBOX_OK;
     if (settings->rabbitmq_declare && !self->subscription->foreign)
@@ -204,6 +202,25 @@ static txbox_code set_up(rabbitmq_source *self, const char *queue, const txbox_s
     return rc == TXBOX_OK ? rc : txbox_link_fail(self->link, err);
 }
 
+static rabbitmq_source *new_source(const char *queue, const txbox_settings *settings,
+                                   const txbox_subscription *subscription)
+{
+    static const txbox_source_ops ops = {source_poll, source_ack, source_backlog, source_close};
+    size_t shards = subscription->foreign ? 1 : (size_t)settings->rabbitmq_shards;
+    size_t count = shards > 1 ? shards + 1 : 1;
+    rabbitmq_source *self = txbox_alloc(1, sizeof *self + count * sizeof *self->shards);
+    self->base.ops = &ops;
+    self->subscription = subscription;
+    self->count = count;
+    self->end = self->shards + count;
+    for (size_t i = 0; i < count; i++)
+        self->shards[i] = (txbox_shard){.channel = (uint16_t)(i + 1),
+                                        .prefetch = (uint16_t)settings->rabbitmq_prefetch,
+                                        .queue = i < shards ? txbox_topology_shard(queue, i)
+                                                            : txbox_topology_roster(queue)};
+    return self;
+}
+
 static const char *queue_of(const txbox_settings *settings, const txbox_subscription *subscription)
 {
     if (subscription->foreign)
@@ -214,22 +231,11 @@ static const char *queue_of(const txbox_settings *settings, const txbox_subscrip
 txbox_code txbox_rabbitmq_open_source(txbox_source **source, const txbox_settings *settings,
                                       const txbox_subscription *subscription, txbox_error *err)
 {
-    static const txbox_source_ops ops = {source_poll, source_ack, source_backlog, source_close};
     const char *queue = queue_of(settings, subscription);
     if (txbox_topology_check(queue, settings, subscription, err) != TXBOX_OK)
         return err->code;
 
-    size_t shard_count = subscription->foreign ? 1 : (size_t)settings->rabbitmq_shards;
-    rabbitmq_source *self = txbox_alloc(1, sizeof *self + shard_count * sizeof *self->shards);
-    self->base.ops = &ops;
-    self->subscription = subscription;
-    self->shard_count = shard_count;
-    self->end = self->shards + shard_count;
-    for (size_t i = 0; i < shard_count; i++)
-        self->shards[i] = (txbox_shard){.channel = (uint16_t)(i + 1),
-                                        .prefetch = (uint16_t)settings->rabbitmq_prefetch,
-                                        .queue = txbox_topology_shard(queue, i)};
-
+    rabbitmq_source *self = new_source(queue, settings, subscription);
     int64_t deadline_us = txbox_now_us() + settings->broker_timeout_ms * 1000;
     txbox_code rc = txbox_login(&self->link, settings, queue, deadline_us, err);
     if (rc == TXBOX_OK)

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define HASH_SUFFIX ".shards"
+#define ROSTER_SUFFIX ".instances"
 
 typedef struct {
     txbox_link *link;
@@ -26,6 +26,13 @@ txbox_queue_name txbox_topology_shard(const char *queue, size_t shard)
     return name;
 }
 
+txbox_queue_name txbox_topology_roster(const char *queue)
+{
+    txbox_queue_name name;
+    snprintf(name.text, sizeof name.text, "%s" ROSTER_SUFFIX, queue);
+    return name;
+}
+
 static bool is_pattern(const char *topic)
 {
     char *dotted = txbox_format(".%s.", topic);
@@ -38,7 +45,7 @@ txbox_code txbox_topology_check(const char *queue, const txbox_settings *setting
                                 const txbox_subscription *subscription, txbox_error *err)
 {
     bool is_sharded = !subscription->foreign && settings->rabbitmq_shards > 1;
-    size_t longest = TXBOX_AMQP_NAME_MAX - (is_sharded ? strlen(HASH_SUFFIX) : 0);
+    size_t longest = TXBOX_AMQP_NAME_MAX - (is_sharded ? strlen(ROSTER_SUFFIX) : 0);
     if (queue[0] == '\0' || strlen(queue) > longest)
         return txbox_error_set(err, TXBOX_INVALID, "a queue's name must have 1 to %zu bytes",
                                longest);
@@ -77,6 +84,12 @@ static txbox_code await(declaration *d, amqp_method_number_t id)
     return txbox_link_await(d->link, id, d->deadline_us, &d->answer, d->err);
 }
 
+static txbox_code await_queue(declaration *d, const char *name)
+{
+    txbox_code rc = await(d, AMQP_QUEUE_DECLARE_OK_METHOD);
+    return rc == TXBOX_TIMEOUT ? txbox_error_wrap(d->err, "declare queue %s", name) : rc;
+}
+
 /* The shard count rides on the delivery limit. RabbitMQ compares that at every declaration, so of
  * two instances that disagree, one is refused before it has bound anything. */
 static txbox_code declare_queue(declaration *d, const char *name, int64_t shards)
@@ -89,7 +102,16 @@ static txbox_code declare_queue(declaration *d, const char *name, int64_t shards
     txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
                     .queue = amqp_cstring_bytes(name), .durable = true,
                     .arguments = TXBOX_AMQP_TABLE(arguments));
-    return await(d, AMQP_QUEUE_DECLARE_OK_METHOD);
+    return await_queue(d, name);
+}
+
+static txbox_code declare_roster(declaration *d, const char *name)
+{
+    amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("x-queue-type", "quorum")};
+    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
+                    .queue = amqp_cstring_bytes(name), .durable = true,
+                    .arguments = TXBOX_AMQP_TABLE(arguments));
+    return await_queue(d, name);
 }
 
 static txbox_code bind_queue(declaration *d, const char *queue, const char *exchange,
@@ -160,12 +182,14 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     declaration d = {link, channel, deadline_us, .err = err};
     const char *exchange = settings->rabbitmq_exchange;
     size_t shards = (size_t)settings->rabbitmq_shards;
-    char *ring = txbox_format("%s" HASH_SUFFIX, queue);
+    char *ring = txbox_format("%s.shards", queue);
 
     txbox_topology_add_exchange(link, channel, exchange);
     txbox_code rc = TXBOX_OK;
     for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
         rc = declare_queue(&d, txbox_topology_shard(queue, i).text, settings->rabbitmq_shards);
+    if (rc == TXBOX_OK && shards > 1)
+        rc = declare_roster(&d, txbox_topology_roster(queue).text);
     if (rc == TXBOX_OK && shards > 1)
         rc = declare_ring(&d, ring, queue, shards);
     /* Last, so that no message meets a ring that is still growing. */

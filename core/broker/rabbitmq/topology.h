@@ -2,6 +2,7 @@
  *
  *     exchange --topics--> billing
  *     exchange --topics--> billing.shards --hash of key--> billing, billing.01, billing.02, ...
+ *                          billing.instances
  */
 #pragma once
 
@@ -20,6 +21,10 @@ typedef struct {
 } txbox_queue_name;
 
 txbox_queue_name txbox_topology_shard(const char *queue, size_t shard);
+
+/* An empty queue that every instance subscribes to, so that they can be counted. A shard's own
+ * count leaves out those who wait their turn. */
+txbox_queue_name txbox_topology_roster(const char *queue);
 
 /* Queues a declaration of the exchange, which has no answer unless it fails. */
 void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange);

@@ -1,0 +1,96 @@
+#include "admin/fetch.h"
+#include "tests/rabbitmq/harness.h"
+
+static void add_line(const txbox_finding *finding, void *user)
+{
+    static const char *const words[] = {"ok", "warning", "problem"};
+    const char **lines = user;
+    assert_int_equal(finding->fix == NULL, finding->severity == TXBOX_FINDING_OK);
+    *lines =
+        textf("%s%s %s: %s\n", *lines, words[finding->severity], finding->subject, finding->text);
+}
+
+static const char *inspect(const txbox_settings *settings, const char *consumer)
+{
+    const char *lines = "";
+    txbox_broker_inspect(settings, &(txbox_inspection){.consumers = &consumer,
+                                                       .consumer_count = 1,
+                                                       .fetch = txbox_fetch,
+                                                       .report = add_line,
+                                                       .user = &lines});
+    return lines;
+}
+
+static void the_topology_is_reported_and_left_as_it_is(fixture *f)
+{
+    const txbox_settings *settings = settings_for(f, LIST("rabbitmq.shards", "2"));
+    const char *consumer = new_sharded_consumer(f), *exchange = f->broker->exchange;
+    inspect(settings, consumer);
+    const char *lines = inspect(settings, consumer);
+    assert_contains(lines, "ok rabbitmq-c: version 0.");
+    assert_contains(lines, "ok broker: RabbitMQ ");
+    assert_contains(lines, "warning policies: not checked");
+    assert_contains(lines, textf("warning exchange %s: does not exist", exchange));
+    assert_contains(lines, textf("warning queue %s: does not exist", consumer));
+
+    reader *r = open_reader(settings, consumer, "orders");
+    lines = inspect(settings, consumer);
+    assert_contains(lines, textf("ok exchange %s", exchange));
+    assert_contains(lines, textf("ok queue %s.01: consumers: 1", consumer));
+    assert_lacks(lines, textf("%s.02", consumer));
+    close_reader(r);
+    wait_until(strstr(inspect(settings, consumer), "nothing reads it") != NULL);
+}
+
+static void a_broker_that_is_down_is_a_problem(fixture *f)
+{
+    const char *url = textf("amqp://app:secret@127.0.0.1:%d", free_port());
+    const char *lines = inspect(settings_for(f, LIST("broker.url", url)), "billing");
+    assert_contains(lines, "problem broker: RabbitMQ at 127.0.0.1");
+    assert_lacks(lines, "secret");
+}
+
+static void policies_that_drop_messages_are_problems(fixture *f)
+{
+    static const char *const cases[][2] = {
+        {"{\"message-ttl\":60000}", "problem queue billing: message-ttl:"},
+        {"{\"expires\":600000}", "problem queue billing: expires:"},
+        {"{\"max-length\":10}", "problem queue billing: max-length:"},
+        {"{\"max-length\":10,\"overflow\":\"reject-publish\"}", "ok queue billing: no policy"},
+        {"{\"max-length-bytes\":10}", "problem queue billing: max-length-bytes:"},
+        {"{\"delivery-limit\":20}", "problem queue billing: delivery-limit:"},
+    };
+    use_private_broker(
+        f, LIST("--plugins", "rabbitmq_management", "--set", "collect_statistics_interval=100"));
+    const char *url =
+        textf("http://127.0.0.1:%d/", server_port(f->broker_server, "management_port"));
+    const txbox_settings *settings = settings_for(f, LIST("rabbitmq.management_url", url));
+    open_reader(settings, "billing", "orders");
+    wait_until(strstr(inspect(settings, "billing"), "ok queue billing: no policy") != NULL);
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        manage(f, "policies/%2F/risky",
+               textf("{\"pattern\":\"^billing\",\"definition\":%s}", cases[i][0]));
+        wait_until(strstr(inspect(settings, "billing"), cases[i][1]) != NULL);
+    }
+
+    amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("x-queue-type", "quorum")};
+    declare_queue(f, "old/queue", "orders", TXBOX_AMQP_TABLE(arguments));
+    wait_until(strstr(inspect(settings, "old/queue"), "problem queue old/queue: delivery-limit"));
+    assert_contains(inspect(settings, "old/queue"), "warning queue old/queue: single-active");
+
+    url = url_with_user(url, "guest:secret");
+    const char *lines = inspect(settings_for(f, LIST("rabbitmq.management_url", url)), "billing");
+    assert_contains(lines, "policies were not checked: HTTP status 401");
+    assert_lacks(lines, "secret");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        test_with(the_topology_is_reported_and_left_as_it_is, RABBITMQ),
+        plain_test(a_broker_that_is_down_is_a_problem),
+        plain_test(policies_that_drop_messages_are_problems),
+    };
+    return run_fixture_tests(tests);
+}

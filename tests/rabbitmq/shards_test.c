@@ -1,0 +1,163 @@
+#include "tests/rabbitmq/harness.h"
+
+enum { SHARDS = 4, KEYS = 40, NO_KEY = KEYS, INSTANCES_MAX = 4 };
+
+/* Instances of one consumer, and the table that they would share. */
+typedef struct {
+    const txbox_settings *settings;
+    const char *consumer;
+    txbox_sink *sink;
+    reader *instances[INSTANCES_MAX];
+    int count;
+    int sent[KEYS + 1], applied[KEYS + 1];
+    int shard_of[KEYS + 1]; /* from 1 */
+    int owner_of[SHARDS + 1];
+} group;
+
+static void join(group *g)
+{
+    g->instances[g->count++] = open_reader(g->settings, g->consumer, "orders");
+}
+
+static group *new_group(fixture *f)
+{
+    group *g = test_memory(sizeof *g);
+    g->settings = settings_for(f, LIST("rabbitmq.shards", "4"));
+    g->consumer = new_sharded_consumer(f);
+    g->sink = open_sink(g->settings);
+    join(g);
+    return g;
+}
+
+static void send_round(group *g)
+{
+    txbox_message *messages[KEYS + 1];
+    for (int key = 0; key <= KEYS; key++)
+        messages[key] = message_of("orders", key == NO_KEY ? NULL : textf("%d", key), "id",
+                                   textf("%d", ++g->sent[key]));
+    const txbox_report *reports = send_all(g->sink, messages, KEYS + 1);
+    for (int key = 0; key <= KEYS; key++)
+        assert_int_equal(reports[key].verdict, TXBOX_SENT_STORED);
+}
+
+/* A repeat is allowed; a gap, or a key on two shards, is not. */
+static void apply(group *g, int instance, txbox_delivery delivery)
+{
+    const txbox_message *msg = delivery.message;
+    int key = msg->key.data != NULL ? (int)strtol(msg->key.data, NULL, 10) : NO_KEY;
+    int number = (int)strtol(msg->payload.data, NULL, 10), shard = (int)delivery.receipt.stream;
+    assert_in_range(number, 1, g->applied[key] + 1);
+    g->applied[key] += number > g->applied[key];
+    if (g->shard_of[key] != 0)
+        assert_int_equal(shard, g->shard_of[key]);
+    g->shard_of[key] = shard;
+    g->owner_of[shard] = instance;
+    txbox_source_ack(g->instances[instance]->source, delivery.receipt);
+}
+
+static bool work(group *g)
+{
+    for (int i = 0; i < g->count; i++) {
+        for (txbox_delivery d; g->instances[i]->source != NULL &&
+                               (d = try_receive(g->instances[i], 0)).message != NULL;)
+            apply(g, i, d);
+    }
+    return memcmp(g->sent, g->applied, sizeof g->sent) == 0;
+}
+
+/* Sends, and works without waiting for it, so that shards change hands with messages under way. */
+static int most_held(group *g)
+{
+    send_round(g);
+    work(g);
+    int held[INSTANCES_MAX] = {0}, most = 0;
+    for (int shard = 1; shard <= SHARDS; shard++) {
+        int owner = g->owner_of[shard];
+        if (g->instances[owner]->source == NULL)
+            return SHARDS + 1;
+        most = ++held[owner] > most ? held[owner] : most;
+    }
+    return most;
+}
+
+static void shards_spread_over_instances_and_outlive_them(fixture *f)
+{
+    group *g = new_group(f);
+    join(g);
+    wait_until(most_held(g) == 2);
+    join(g);
+    join(g);
+    wait_until(most_held(g) == 1);
+
+    /* These go with deliveries that they have not acked. */
+    send_round(g);
+    for (int i = 0; i < 2; i++) {
+        receive(g->instances[i]);
+        close_reader(g->instances[i]);
+    }
+    wait_until(most_held(g) == 2);
+    wait_until(work(g));
+}
+
+static void a_shard_is_not_given_up_while_a_delivery_is_being_handled(fixture *f)
+{
+    group *g = new_group(f);
+    send_round(g);
+    txbox_delivery held[KEYS + 1];
+    for (int i = 0; i <= KEYS; i++)
+        held[i] = receive(g->instances[0]);
+    join(g);
+    idle(g->instances[0], 2500); /* twice the time that it takes to notice */
+    assert_null(try_receive(g->instances[1], 100).message);
+
+    for (int i = 0; i <= KEYS; i++)
+        apply(g, 0, held[i]);
+    wait_until(most_held(g) == 2);
+}
+
+static void a_changed_shard_count_is_refused_and_changes_nothing(fixture *f)
+{
+    group *g = new_group(f);
+    send_round(g);
+    wait_until(work(g));
+    for (const char *const *count = LIST("1", "2", "8"); *count != NULL; count++) {
+        txbox_error err =
+            reader_refusal(settings_for(f, LIST("rabbitmq.shards", *count)), g->consumer, "orders");
+        assert_int_equal(err.code, TXBOX_INVALID);
+        assert_contains(err.text,
+                        textf("is %s, but queue %s was made with 4", *count, g->consumer));
+    }
+    send_round(g);
+    wait_until(work(g));
+
+    const char *single = new_sharded_consumer(f);
+    open_reader(settings_for(f, NULL), single, "refunds");
+    assert_contains(reader_refusal(g->settings, single, "refunds").text, "was made with 1");
+}
+
+static void keys_keep_their_shards_across_a_restart(fixture *f)
+{
+    group *g = new_group(f);
+    send_round(g);
+    wait_until(work(g));
+    send_round(g);
+    close_reader(g->instances[0]);
+    server_do(f->broker_server, "stop");
+    server_do(f->broker_server, "start");
+
+    join(g);
+    g->sink = open_sink(g->settings);
+    send_round(g);
+    wait_until(work(g));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        test_with(shards_spread_over_instances_and_outlive_them, RABBITMQ),
+        test_with(a_shard_is_not_given_up_while_a_delivery_is_being_handled, RABBITMQ),
+        test_with(a_changed_shard_count_is_refused_and_changes_nothing, RABBITMQ),
+        test_with(keys_keep_their_shards_across_a_restart, RABBITMQ | PRIVATE_BROKER),
+    };
+    return run_fixture_tests(tests);
+}
