@@ -57,6 +57,14 @@ LANGUAGE sql AS $$
     SELECT jsonb_set(txbox.with_setback(history, NULL, deed, NULL, why), '{-1,by}', to_jsonb(author))
 $$;
 
+-- A history with its times in the session's zone, and not in each writer's.
+CREATE FUNCTION txbox.describe_history(history jsonb) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(jsonb_agg(jsonb_strip_nulls(
+               entry || jsonb_build_object('at', (entry->>'at')::timestamptz))), '[]')
+    FROM jsonb_array_elements(history) entry
+$$;
+
 -- An error without what differs from message to message: quoted values, addresses, and words with
 -- a digit in them. A status code and a quoted name tell causes apart, so they stay.
 CREATE FUNCTION txbox.cause_text(error text) RETURNS text

@@ -1,7 +1,8 @@
 -- name: show
 -- The columns are those that read_letter() expects.
 SELECT topic, key, id, type, headers, payload, published_at,
-       json_build_object('edited', coalesce(edited, false), 'history', coalesce(history, '[]')),
+       json_build_object('edited', coalesce(edited, false),
+                         'history', txbox.describe_history(history)),
        txbox.describe_letter(number)
 FROM txbox.parked WHERE number = $1;
 
@@ -10,7 +11,8 @@ FROM txbox.parked WHERE number = $1;
 SELECT topic, key, parked.id, type, headers, payload, published_at,
        json_build_object('reason', reason, 'sqlstate', sqlstate, 'error', error,
                          'attempts', attempts, 'failed_at', failed_at,
-                         'edited', coalesce(edited, false), 'history', coalesce(history, '[]')),
+                         'edited', coalesce(edited, false),
+                         'history', txbox.describe_history(history)),
        (SELECT json_build_object(kind, name) FROM txbox.owner WHERE owner.id = parked.owner),
        number
 FROM (SELECT *, sum(size) OVER (ORDER BY number) - size AS bytes_before

@@ -25,6 +25,7 @@ txbox_code cli_dlq(cli_context *cli)
         {"restore", "Make discarded letters dead letters again", dlq_restore},
         {"purge", "Delete discarded letters for good", dlq_purge},
         {"export", "Write dead letters as JSON Lines", dlq_export},
+        {"import", "Read an export, or drain a dead-letter topic or queue", dlq_import},
         {"audit", "Show who changed what, when and why", dlq_audit},
         {0},
     };
@@ -41,7 +42,7 @@ static size_t add_own_flags(txbox_flag *flags, unsigned wanted, dlq_flags *f)
         {DLQ_IMPORT, {"route", "NAME", "Give them to this route.", &f->route}},
         {DLQ_IMPORT, {"topic", "TOPIC", "Give them this topic.", &f->topic}},
         {DLQ_IMPORT, {"from", "NAME", "Drain this Kafka topic or RabbitMQ queue.", &f->from}},
-        {DLQ_IMPORT, {"idle", "DURATION", "With --from: end after this quiet (5s).", &f->idle}},
+        {DLQ_IMPORT, {"idle", "DURATION", "With --from: end after this quiet (2s).", &f->idle}},
         {DLQ_EDIT, {"payload", "FILE", "The new payload; - is standard input.", &f->payload}},
         {DLQ_EDIT, {"revert", NULL, "Put the original payload back.", &f->revert}},
         {DLQ_REPLAY, {"trial", "N", "Try N first; go on only if all are applied.", &f->trial}},

@@ -141,7 +141,8 @@ static void no_control_character_reaches_the_terminal(fixture *f)
     txbox_buffer headers = {0};
     txbox_headers_add(&headers, nasty, nasty);
     park_message(f,
-                 &(txbox_message){nasty, nasty, nasty, nasty, txbox_buffer_bytes(&headers), nasty});
+                 &(txbox_message){nasty, nasty, nasty, nasty, txbox_buffer_bytes(&headers), nasty},
+                 false);
     txbox_buffer_free(&headers);
     dlq_output(f, "replay", "--yes", "--key", nasty.data, "--why", nasty.data);
     kill_due(f, "true");

@@ -77,11 +77,13 @@ void park_letters(fixture *f, letter_spec spec)
     store(f, &spec, &batch);
 }
 
-void park_message(fixture *f, const txbox_message *msg)
+void park_message(fixture *f, const txbox_message *msg, bool releases_key)
 {
     txbox_parking_batch batch = {0};
     txbox_parking_add(&batch, msg, 0,
-                      &(txbox_setback){.state = TXBOX_PARKED_DEAD, .reason = "rejected"});
+                      &(txbox_setback){.state = TXBOX_PARKED_DEAD,
+                                       .reason = "rejected",
+                                       .releases_key = releases_key});
     store(f, &(letter_spec){0}, &batch);
 }
 

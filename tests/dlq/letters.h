@@ -16,7 +16,7 @@ typedef struct {
 
 #define park(f, ...) park_letters(f, (letter_spec){__VA_ARGS__})
 void park_letters(fixture *f, letter_spec spec);
-void park_message(fixture *f, const txbox_message *msg);
+void park_message(fixture *f, const txbox_message *msg, bool releases_key);
 
 /* Lasts until the test ends. */
 txbox_db *connect_store(fixture *f);
