@@ -112,23 +112,33 @@ BEGIN
     RETURN id;
 END $$;
 
--- PostgreSQL picks this one for a payload of no type: a literal, NULL or a driver's parameter.
+-- These three are not plain SQL, which an unprepared statement would pay to inline at every call.
+-- PostgreSQL picks the first for a payload of no type: a literal, NULL or a driver's parameter.
 CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload text DEFAULT NULL,
                               type text DEFAULT NULL, headers jsonb DEFAULT NULL,
                               id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
-RETURNS text LANGUAGE sql
-RETURN txbox.publish(topic, key, convert_to(payload, 'UTF8'), type, headers, id, deliver_at);
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload, 'UTF8'),
+                         type, headers, id, deliver_at);
+END $$;
 
 CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload json DEFAULT NULL,
                               type text DEFAULT NULL, headers jsonb DEFAULT NULL,
                               id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
-RETURNS text LANGUAGE sql
-RETURN txbox.publish(topic, key, convert_to(payload::text, 'UTF8'), type, headers, id, deliver_at);
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload::text, 'UTF8'),
+                         type, headers, id, deliver_at);
+END $$;
 
 CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload jsonb DEFAULT NULL,
                               type text DEFAULT NULL, headers jsonb DEFAULT NULL,
                               id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
-RETURNS text LANGUAGE sql
-RETURN txbox.publish(topic, key, convert_to(payload::text, 'UTF8'), type, headers, id, deliver_at);
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload::text, 'UTF8'),
+                         type, headers, id, deliver_at);
+END $$;
 
 REVOKE ALL ON FUNCTION txbox.publish(text, text, bytea, text, jsonb, text, timestamptz) FROM PUBLIC;
