@@ -119,7 +119,8 @@ static void a_dead_letter_keeps_its_history_even_past_the_frame_size(fixture *f)
 static void headers_that_rabbitmq_also_writes_survive_as_text(fixture *f)
 {
     txbox_buffer packed = {0};
-    const char *const *names = LIST("x-death", "null_payload", "timestamp_in_ms");
+    const char *const *names =
+        LIST("x-death", "txbox-null-payload", "txbox-slot-07", "timestamp_in_ms");
     for (const char *const *name = names; *name != NULL; name++)
         txbox_headers_add(&packed, txbox_bytes_of(*name), txbox_bytes_of("[{}]"));
     defer(free, packed.data);

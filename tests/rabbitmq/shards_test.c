@@ -135,6 +135,55 @@ static void a_changed_shard_count_is_refused_and_changes_nothing(fixture *f)
     assert_contains(reader_refusal(g->settings, single, "refunds").text, "was made with 1");
 }
 
+/* Or an upgrade of the relay would move keys. */
+static void a_key_has_its_slot_for_good(fixture *f)
+{
+    broker_create_topic(f->broker, "orders", 1, NULL);
+    store(open_sink(settings_for(f, NULL)), message_of("orders", "order-42", "1", ""));
+    const test_message *seen = broker_read(f->broker, "orders");
+    assert_string_equal(seen->headers[2], "txbox-slot-02");
+}
+
+static void messages_without_a_slot_go_to_the_first_shard(fixture *f)
+{
+    group *g = new_group(f);
+    for (int key = 0; key < KEYS; key++)
+        broker_send(f->broker, .topic = "orders", .key = textf("%d", key),
+                    .body = textf("%d", ++g->sent[key]));
+    broker_flush(f->broker);
+    wait_until(work(g));
+    for (int key = 0; key < KEYS; key++)
+        assert_int_equal(g->shard_of[key], 1);
+}
+
+static void an_operators_consistent_hash_exchange_can_feed_the_shards(fixture *f)
+{
+    group *g = test_memory(sizeof *g);
+    g->settings = settings_for(f, LIST("rabbitmq.shards", "4", "rabbitmq.declare", "false"));
+    g->consumer = new_sharded_consumer(f);
+    amqp_connection_state_t client = plain_client(f);
+    amqp_bytes_t ring = amqp_cstring_bytes(textf("%s.shards", g->consumer));
+    amqp_table_entry_t by_key[] = {TXBOX_AMQP_TEXT("hash-header", "key")};
+    amqp_table_entry_t in_turn[] = {TXBOX_AMQP_TRUE("x-single-active-consumer")};
+    amqp_exchange_declare(client, 1, ring, amqp_cstring_bytes("x-consistent-hash"), false, true,
+                          false, false, TXBOX_AMQP_TABLE(by_key));
+    for (const char *const *suffix = LIST("", ".01", ".02", ".03"); *suffix != NULL; suffix++) {
+        const char *queue = textf("%s%s", g->consumer, *suffix);
+        declare_queue(f, queue, "unused", TXBOX_AMQP_TABLE(in_turn));
+        amqp_queue_bind(client, 1, amqp_cstring_bytes(queue), ring, amqp_cstring_bytes("1"),
+                        amqp_empty_table);
+    }
+    declare_queue(f, textf("%s.instances", g->consumer), "unused", amqp_empty_table);
+    amqp_exchange_bind(client, 1, ring, amqp_cstring_bytes(f->broker->exchange),
+                       amqp_cstring_bytes("orders"), amqp_empty_table);
+
+    g->sink = open_sink(g->settings);
+    join(g);
+    join(g);
+    wait_until(most_held(g) == 2);
+    wait_until(work(g));
+}
+
 static void keys_keep_their_shards_across_a_restart(fixture *f)
 {
     group *g = new_group(f);
@@ -157,6 +206,9 @@ int main(void)
         test_with(shards_spread_over_instances_and_outlive_them, RABBITMQ),
         test_with(a_shard_is_not_given_up_while_a_delivery_is_being_handled, RABBITMQ),
         test_with(a_changed_shard_count_is_refused_and_changes_nothing, RABBITMQ),
+        test_with(a_key_has_its_slot_for_good, RABBITMQ),
+        test_with(messages_without_a_slot_go_to_the_first_shard, RABBITMQ),
+        test_with(an_operators_consistent_hash_exchange_can_feed_the_shards, RABBITMQ),
         test_with(keys_keep_their_shards_across_a_restart, RABBITMQ | PRIVATE_BROKER),
     };
     return run_fixture_tests(tests);

@@ -113,7 +113,7 @@ static void what_amqp_cannot_carry_is_refused_and_harms_nothing(fixture *f)
     while ((report = send_one(sink, message_of(topic, filler(size--), "1", "x"))).verdict !=
            TXBOX_SENT_STORED)
         assert_verdict(report, TXBOX_SENT_REFUSED, "too_large");
-    assert_in_range(size, 128 * 1024 - 64, 128 * 1024 - 8);
+    assert_in_range(size, 128 * 1024 - 96, 128 * 1024 - 8);
     assert_int_equal(broker_count(f->broker, topic), 1);
 }
 

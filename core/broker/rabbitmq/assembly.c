@@ -35,11 +35,13 @@ static void set_time(txbox_message *view, txbox_bytes number, uint64_t unit_us)
         view->published_at_us = (int64_t)(time * unit_us);
 }
 
-/* A quorum queue's count of deliveries is no part of the message. */
-static bool is_delivery_count(txbox_bytes name, txbox_field field)
+/* The slot, and a quorum queue's count of deliveries, are no part of the message. */
+static bool is_for_transport(txbox_bytes name, txbox_field field)
 {
+    txbox_bytes start = {name.data, MIN(name.size, strlen(TXBOX_HEADER_SLOT))};
     return field.kind != AMQP_FIELD_KIND_UTF8 &&
-           (txbox_bytes_are(name, "x-delivery-count") || txbox_bytes_are(name, "x-acquired-count"));
+           (txbox_bytes_are(start, TXBOX_HEADER_SLOT) ||
+            txbox_bytes_are(name, "x-delivery-count") || txbox_bytes_are(name, "x-acquired-count"));
 }
 
 static void set_key(txbox_assembly *self, txbox_bytes key)
@@ -61,7 +63,7 @@ static void read_headers(txbox_assembly *self, txbox_bytes table)
         else if (field.kind == AMQP_FIELD_KIND_BOOLEAN &&
                  txbox_bytes_are(name, TXBOX_HEADER_NULL_PAYLOAD))
             self->is_null = txbox_read_number(&(txbox_reader){field.bytes}, 1) != 0;
-        else if (!is_delivery_count(name, field))
+        else if (!is_for_transport(name, field))
             txbox_headers_add(&self->headers, name, txbox_field_text(field, &self->text));
     }
 }

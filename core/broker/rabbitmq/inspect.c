@@ -89,7 +89,7 @@ static bool inspect_queue(inspector *self, const char *queue, bool is_expected)
 /* Each consumer has its own number of shards, so they are found by asking until one is missing. */
 static void inspect_consumer(inspector *self, const char *queue)
 {
-    for (size_t shard = 0; shard < TXBOX_SHARDS_MAX && self->link->is_open; shard++) {
+    for (size_t shard = 0; shard < TXBOX_SLOTS && self->link->is_open; shard++) {
         if (!inspect_queue(self, txbox_topology_shard(queue, shard).text, shard == 0) && shard > 0)
             break;
     }

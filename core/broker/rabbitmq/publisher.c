@@ -44,12 +44,30 @@ static void add_entry(txbox_buffer *entries, amqp_table_entry_t entry)
     txbox_buffer_add(entries, &entry, sizeof entry);
 }
 
-static amqp_table_t headers_of(const txbox_message *msg, txbox_buffer *entries)
+txbox_slot_name txbox_slot_header(size_t slot)
 {
+    txbox_slot_name name = {TXBOX_HEADER_SLOT};
+    name.text[strlen(TXBOX_HEADER_SLOT)] = (char)('0' + slot / 10);
+    name.text[strlen(TXBOX_HEADER_SLOT) + 1] = (char)('0' + slot % 10);
+    return name;
+}
+
+/* The top of the 63-bit hash, since a consumer picks its worker by the bottom. */
+static size_t slot_of(const txbox_message *msg)
+{
+    return (size_t)(txbox_message_key_hash(msg) >> (63 - TXBOX_SLOT_BITS));
+}
+
+static amqp_table_t headers_of(txbox_publisher *self, const txbox_message *msg)
+{
+    txbox_buffer *entries = &self->entries;
     txbox_buffer_clear(entries);
-    if (msg->key.data != NULL)
+    if (msg->key.data != NULL) {
+        self->slot = txbox_slot_header(slot_of(msg));
         add_entry(entries,
                   TXBOX_AMQP_ENTRY(TXBOX_HEADER_KEY, UTF8, .bytes = txbox_to_amqp(msg->key)));
+        add_entry(entries, TXBOX_AMQP_TRUE(self->slot.text));
+    }
     if (msg->payload.data == NULL)
         add_entry(entries, TXBOX_AMQP_TRUE(TXBOX_HEADER_NULL_PAYLOAD));
     if (msg->published_at_us > 0)
@@ -81,7 +99,7 @@ static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message 
                   flag_if(content_type.data != NULL && content_type.size <= TXBOX_AMQP_NAME_MAX,
                           AMQP_BASIC_CONTENT_TYPE_FLAG),
         .delivery_mode = AMQP_DELIVERY_PERSISTENT,
-        .headers = headers_of(msg, &self->entries),
+        .headers = headers_of(self, msg),
         .message_id = txbox_to_amqp(msg->id),
         .type = txbox_to_amqp(msg->type),
         .timestamp = (uint64_t)(msg->published_at_us / 1000000),

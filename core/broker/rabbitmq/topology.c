@@ -14,8 +14,6 @@ typedef struct {
     txbox_error *err;
 } declaration;
 
-/* The names sort in the order of the shards. After a restart RabbitMQ rebuilds its hash ring from
- * the bindings in sorted order, and any other order of binding would then move keys. */
 txbox_queue_name txbox_topology_shard(const char *queue, size_t shard)
 {
     txbox_queue_name name;
@@ -66,13 +64,6 @@ txbox_code txbox_topology_check(const char *queue, const txbox_settings *setting
     return TXBOX_OK;
 }
 
-void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange)
-{
-    txbox_link_send(link, channel, EXCHANGE_DECLARE, exchange_declare,
-                    .exchange = amqp_cstring_bytes(exchange), .type = amqp_cstring_bytes("topic"),
-                    .durable = true, .nowait = true);
-}
-
 void txbox_topology_ask(txbox_link *link, uint16_t channel, const char *queue)
 {
     txbox_link_send(link, channel, QUEUE_DECLARE, queue_declare, .queue = amqp_cstring_bytes(queue),
@@ -115,11 +106,11 @@ static txbox_code declare_roster(declaration *d, const char *name)
 }
 
 static txbox_code bind_queue(declaration *d, const char *queue, const char *exchange,
-                             const char *key)
+                             const char *key, amqp_table_t arguments)
 {
     txbox_link_send(d->link, d->channel, QUEUE_BIND, queue_bind, .queue = amqp_cstring_bytes(queue),
                     .exchange = amqp_cstring_bytes(exchange),
-                    .routing_key = amqp_cstring_bytes(key));
+                    .routing_key = amqp_cstring_bytes(key), .arguments = arguments);
     return await(d, AMQP_QUEUE_BIND_OK_METHOD);
 }
 
@@ -132,20 +123,45 @@ static txbox_code bind_exchange(declaration *d, const char *destination, const c
     return await(d, AMQP_EXCHANGE_BIND_OK_METHOD);
 }
 
-static txbox_code declare_ring(declaration *d, const char *ring, const char *queue, size_t shards)
+static void add_exchange(txbox_link *link, uint16_t channel, const char *name, const char *type,
+                         amqp_table_t arguments)
 {
-    amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("hash-header", "key")};
-    txbox_link_send(d->link, d->channel, EXCHANGE_DECLARE, exchange_declare,
-                    .exchange = amqp_cstring_bytes(ring),
-                    .type = amqp_cstring_bytes("x-consistent-hash"), .durable = true,
-                    .arguments = TXBOX_AMQP_TABLE(arguments));
-    txbox_code rc = await(d, AMQP_EXCHANGE_DECLARE_OK_METHOD);
-    if (rc != TXBOX_OK && strstr(d->err->text, "exchange type") != NULL)
-        return txbox_error_wrap(d->err, "rabbitmq.shards needs `rabbitmq-plugins enable "
-                                        "rabbitmq_consistent_hash_exchange`");
-    const char *weight = "1";
+    txbox_link_send(link, channel, EXCHANGE_DECLARE, exchange_declare,
+                    .exchange = amqp_cstring_bytes(name), .type = amqp_cstring_bytes(type),
+                    .durable = true, .nowait = true, .arguments = arguments);
+}
+
+void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange)
+{
+    add_exchange(link, channel, exchange, "topic", amqp_empty_table);
+}
+
+/* RabbitMQ tries every binding of a headers exchange in turn. With the slot in the header's name,
+ * one binding can stand for all of a shard's slots. */
+static txbox_code bind_slots(declaration *d, const char *queue, const char *splitter, size_t shard,
+                             size_t shards)
+{
+    txbox_slot_name names[TXBOX_SLOTS];
+    amqp_table_entry_t entries[1 + TXBOX_SLOTS] = {TXBOX_AMQP_TEXT("x-match", "any")};
+    amqp_table_t arguments = {1, entries};
+    for (size_t slot = shard; slot < TXBOX_SLOTS; slot += shards) {
+        names[slot] = txbox_slot_header(slot);
+        entries[arguments.num_entries++] = TXBOX_AMQP_TRUE(names[slot].text);
+    }
+    return bind_queue(d, txbox_topology_shard(queue, shard).text, splitter, "", arguments);
+}
+
+static txbox_code declare_splitter(declaration *d, const char *splitter, const char *queue,
+                                   size_t shards)
+{
+    char *fallback = txbox_format("%s.unslotted", queue);
+    amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("alternate-exchange", fallback)};
+    add_exchange(d->link, d->channel, fallback, "fanout", amqp_empty_table);
+    add_exchange(d->link, d->channel, splitter, "headers", TXBOX_AMQP_TABLE(arguments));
+    txbox_code rc = bind_queue(d, queue, fallback, "", amqp_empty_table);
     for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = bind_queue(d, txbox_topology_shard(queue, i).text, ring, weight);
+        rc = bind_slots(d, queue, splitter, i, shards);
+    free(fallback);
     return rc;
 }
 
@@ -161,7 +177,7 @@ static txbox_code explain(declaration *d, const char *queue, int64_t shards)
 {
     int code = txbox_frame_refusal(&d->answer);
     long long existing = shards_in_refusal(d->err->text);
-    if (code == AMQP_PRECONDITION_FAILED && existing >= 1 && existing <= TXBOX_SHARDS_MAX)
+    if (code == AMQP_PRECONDITION_FAILED && existing >= 1 && existing <= TXBOX_SLOTS)
         return txbox_error_set(d->err, TXBOX_INVALID,
                                "rabbitmq.shards is %lld, but queue %s was made with %lld, and a "
                                "change would reorder or strand messages; set it back, or pause "
@@ -182,7 +198,7 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     declaration d = {link, channel, deadline_us, .err = err};
     const char *exchange = settings->rabbitmq_exchange;
     size_t shards = (size_t)settings->rabbitmq_shards;
-    char *ring = txbox_format("%s.shards", queue);
+    char *splitter = txbox_format("%s.shards", queue);
 
     txbox_topology_add_exchange(link, channel, exchange);
     txbox_code rc = TXBOX_OK;
@@ -191,11 +207,12 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     if (rc == TXBOX_OK && shards > 1)
         rc = declare_roster(&d, txbox_topology_roster(queue).text);
     if (rc == TXBOX_OK && shards > 1)
-        rc = declare_ring(&d, ring, queue, shards);
-    /* Last, so that no message meets a ring that is still growing. */
+        rc = declare_splitter(&d, splitter, queue, shards);
+    /* Last, so that no message arrives before its shard is bound. */
     for (size_t i = 0; i < subscription->topic_count && rc == TXBOX_OK; i++)
-        rc = shards > 1 ? bind_exchange(&d, ring, exchange, subscription->topics[i])
-                        : bind_queue(&d, queue, exchange, subscription->topics[i]);
-    free(ring);
+        rc = shards > 1
+                 ? bind_exchange(&d, splitter, exchange, subscription->topics[i])
+                 : bind_queue(&d, queue, exchange, subscription->topics[i], amqp_empty_table);
+    free(splitter);
     return rc == TXBOX_OK ? rc : explain(&d, queue, settings->rabbitmq_shards);
 }

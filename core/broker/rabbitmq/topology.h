@@ -1,16 +1,19 @@
 /* The exchanges, queues and bindings that a consumer needs.
  *
  *     exchange --topics--> billing
- *     exchange --topics--> billing.shards --hash of key--> billing, billing.01, billing.02, ...
- *                          billing.instances
+ *     exchange --topics--> billing.shards --slots--> billing, billing.01, billing.02, ...
+ *                                         --no slot--> billing.unslotted --> billing
+ *
+ * The relay hashes a key to one of 64 slots, and each shard is bound to some of them. RabbitMQ's
+ * consistent-hash exchange would not keep order: with Mnesia, it rebuilds its ring at each restart
+ * in whatever order the bindings load, which moves keys that still have messages waiting.
  */
 #pragma once
 
-#include "core/broker/rabbitmq/link.h"
+#include "core/broker/rabbitmq/wire.h"
 #include "core/broker/source.h"
 
 enum {
-    TXBOX_SHARDS_MAX = 64,
     /* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and before that, a
      * queue with no limit puts what it takes back at its end. */
     TXBOX_DELIVERY_LIMIT = 1000 * 1000 * 1000,

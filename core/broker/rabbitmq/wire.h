@@ -6,10 +6,19 @@
 
 #define TXBOX_HEADER_KEY "key"
 #define TXBOX_HEADER_CONTENT_TYPE "content-type"
-/* Neither of these is a string, so neither can be confused with a user's header. AMQP has no
- * absent body, and its own timestamp has only seconds. */
-#define TXBOX_HEADER_NULL_PAYLOAD "null_payload"
+/* None of these has a string for its value, so none can be confused with a user's header. AMQP has
+ * no absent body, and its own timestamp has only seconds. For slots, see topology.h. */
+#define TXBOX_HEADER_NULL_PAYLOAD "txbox-null-payload"
 #define TXBOX_HEADER_TIMESTAMP "timestamp_in_ms"
+#define TXBOX_HEADER_SLOT "txbox-slot-"
+
+enum { TXBOX_SLOT_BITS = 6, TXBOX_SLOTS = 1 << TXBOX_SLOT_BITS };
+
+typedef struct {
+    char text[sizeof TXBOX_HEADER_SLOT "00"];
+} txbox_slot_name;
+
+txbox_slot_name txbox_slot_header(size_t slot);
 
 /* Starts with the first three set. */
 typedef struct {
@@ -17,6 +26,7 @@ typedef struct {
     const char *exchange;
     bool mandatory;
     txbox_buffer entries;
+    txbox_slot_name slot;
     char properties[TXBOX_FRAME_MAX];
 } txbox_publisher;
 

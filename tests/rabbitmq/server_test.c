@@ -1,0 +1,83 @@
+/* What depends on how the broker is set up. */
+#include "tests/rabbitmq/harness.h"
+
+static void assert_blocked(txbox_report report, const char *reason)
+{
+    assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
+    assert_string_equal(report.reason, reason);
+}
+
+static void a_message_over_the_brokers_limit_is_found_among_its_neighbours(fixture *f)
+{
+    enum { COUNT = 5, CULPRIT = 2, LIMIT = 16 * 1024 * 1024 };
+    use_private_broker(f, LIST("--set", "max_message_size=16777216")); /* RabbitMQ 4's default */
+    reader *r = open_reader(settings_for(f, NULL), "billing", "orders");
+    txbox_sink *sink = open_sink(settings_for(f, NULL));
+    txbox_message *messages[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        messages[i] = message_of("orders", NULL, "id", i == CULPRIT ? filler(LIMIT + 1) : "x");
+
+    const txbox_report *reports = send_all(sink, messages, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        txbox_report report =
+            reports[i].verdict == TXBOX_SENT_SUSPECT ? send_one(sink, messages[i]) : reports[i];
+        assert_int_equal(report.verdict, i == CULPRIT ? TXBOX_SENT_REFUSED : TXBOX_SENT_STORED);
+        if (i == CULPRIT)
+            assert_string_equal(report.reason, "too_large");
+    }
+
+    txbox_message *largest = message_of("orders", "key", "largest", filler(LIMIT));
+    store(sink, largest);
+    const txbox_message *msg;
+    while (!txbox_bytes_are((msg = receive(r).message)->id, "largest"))
+        assert_string_equal(msg->payload.data, "x");
+    assert_true(txbox_bytes_equal(msg->payload, largest->payload));
+}
+
+static void permit(const fixture *f, const char *write)
+{
+    manage(f, "permissions/%2F/app",
+           textf("{\"configure\":\"^$\",\"write\":\"%s\",\"read\":\"^inbox$\"}", write));
+}
+
+static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
+{
+    use_private_broker(f, LIST("--plugins", "rabbitmq_management"));
+    declare_queue(f, "inbox", "#", amqp_empty_table);
+    manage(f, "users/app", "{\"password\":\"p@ss/é\",\"tags\":\"\"}");
+    permit(f, "^$");
+    const char *url = url_with_user(f->broker->url, "app:p%40ss%2F%C3%A9");
+    const txbox_settings *defaults = settings_for(f, LIST("broker.url", url));
+    const txbox_settings *as_it_is = settings_for(
+        f, LIST("broker.url", url, "rabbitmq.declare", "false", "rabbitmq.queue", "inbox"));
+
+    assert_contains(reader_refusal(defaults, "billing", "orders").text, "rabbitmq.declare=false");
+    reader *r = open_reader(as_it_is, "billing", "orders");
+    txbox_sink *sink = open_sink(as_it_is);
+    txbox_message *order = message_of("orders", "a", "1", "x");
+    assert_blocked(send_one(sink, order), "forbidden");
+    permit(f, ".*");
+    wait_until(send_one(sink, order).verdict == TXBOX_SENT_STORED);
+    assert_string_equal(receive(r).message->id.data, "1");
+    store(open_sink(defaults), order);
+
+    /* A topic permission blocks only its own topic. */
+    manage(
+        f, "topic-permissions/%2F/app",
+        textf("{\"exchange\":\"%s\",\"write\":\"^orders$\",\"read\":\".*\"}", f->broker->exchange));
+    txbox_message *pair[] = {message_of("refunds", "a", "2", "x"), order};
+    const txbox_report *reports = send_all(sink, pair, 2);
+    assert_int_equal(reports[0].verdict, TXBOX_SENT_SUSPECT);
+    assert_int_equal(reports[1].verdict, TXBOX_SENT_SUSPECT);
+    assert_blocked(send_one(sink, pair[0]), "forbidden");
+    store(sink, order);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        plain_test(a_message_over_the_brokers_limit_is_found_among_its_neighbours),
+        plain_test(a_user_who_may_declare_nothing_uses_what_exists),
+    };
+    return run_fixture_tests(tests);
+}
