@@ -44,6 +44,7 @@ struct txbox_consumer {
         void *user;
     } identify;
 
+    bool is_prepared;
     _Atomic int64_t owner; /* its id in txbox.owner; 0 until it has registered */
     atomic_bool is_stopping;
     txbox_waker waker; /* of the thread that runs it */
@@ -52,3 +53,9 @@ struct txbox_consumer {
 /* NULL if none matches. */
 txbox_handler *txbox_consumer_find_handler(const txbox_consumer *consumer,
                                            const txbox_message *msg);
+
+/* Checks the set-up and the settings, and starts the guards. Once, before any handler runs. */
+txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err);
+
+/* Each handler's settings by its index, and then the process's. Caller frees. */
+txbox_settings *txbox_consumer_lane_settings(const txbox_consumer *consumer);

@@ -55,6 +55,38 @@ BEGIN
               AND NOT is_committed);
 END $$;
 
+-- The rows that are due, or will be within `soon_ms`, after a given one.
+CREATE FUNCTION txbox.due_parked(owner_id int, after_due_at_us bigint, after_number bigint,
+                                 soon_ms int, max_rows int)
+RETURNS TABLE (number bigint, due_at timestamptz, wait_ms bigint, key_hash bigint, topic bytea,
+               type bytea)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT p.number, p.due_at,
+           ceil(extract(epoch FROM greatest(p.due_at, now()) - now()) * 1000)::bigint,
+           p.key_hash, p.topic, substr(p.type, 1, 4096)
+    FROM txbox.parked p
+    WHERE p.owner = owner_id AND p.due_at <= now() + soon_ms * interval '1 ms'
+      AND (p.due_at, p.number)
+          > ('epoch'::timestamptz + after_due_at_us * interval '1 us', after_number)
+    ORDER BY p.due_at, p.number LIMIT max_rows;
+END $$;
+
+-- The first row of each of these keys that is held.
+CREATE FUNCTION txbox.line_fronts(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT head.number FROM unnest(key_hashes) hash,
+    LATERAL (SELECT front FROM txbox.held_key WHERE owner = owner_id AND key_hash = hash LIMIT 1) held,
+    LATERAL (SELECT number FROM txbox.parked
+             WHERE owner = owner_id AND key_hash = hash AND place >= held.front
+             ORDER BY place LIMIT 1) head;
+END $$;
+
 -- Locks parked rows that were read earlier, and returns those that have not failed again since and
 -- are next: due at the front of their line, or waiting right behind another of these rows.
 -- It skips what another instance has locked.
@@ -72,7 +104,7 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT found.number
-    FROM unnest(numbers, failed_ats_us) wanted (number, failed_at_us),
+    FROM unnest(numbers, failed_ats_us) WITH ORDINALITY wanted (number, failed_at_us, n),
     LATERAL (SELECT number, key_hash, place, state, due_at, failed_at FROM txbox.parked
              WHERE number = wanted.number AND (place IS NULL OR key_hash = ANY (lines))
              FOR UPDATE SKIP LOCKED) found
@@ -84,7 +116,8 @@ BEGIN
         ORDER BY place DESC LIMIT 1) ahead ON true
     WHERE coalesce(extract(epoch FROM found.failed_at) * 1000000, 0) = wanted.failed_at_us
       AND CASE WHEN ahead.number IS NULL THEN found.due_at <= clock_timestamp()
-               ELSE found.state = 'waiting' AND ahead.number = ANY (numbers) END;
+               ELSE found.state = 'waiting' AND ahead.number = ANY (numbers) END
+    ORDER BY wanted.n;
 END $$;
 
 -- Whether a statement could change a setting without saying so. Code is not inspected: any

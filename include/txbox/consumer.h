@@ -15,6 +15,7 @@
 
 #include "message.h"
 #include "options.h"
+#include "publish.h"
 #include "value.h"
 
 typedef struct txbox_consumer txbox_consumer;
@@ -107,6 +108,10 @@ TXBOX_API void txbox_exec_values(txbox_tx *tx, const char *sql, const txbox_valu
 #define txbox_query(tx, ...) txbox_query_values(tx, TXBOX_STATEMENT(__VA_ARGS__))
 TXBOX_API const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql,
                                                const txbox_value *values, size_t count);
+
+/* Publishes a message if, and only if, this one is applied. It is copied, and queued like a
+ * statement. It carries on this message's `traceparent` header, unless it has its own. */
+TXBOX_API void txbox_publish(txbox_tx *tx, const txbox_outgoing *message);
 
 /* The sticky error, or NULL if there has been none among the statements that were waited for. */
 TXBOX_API const txbox_error *txbox_tx_error(const txbox_tx *tx);

@@ -1,0 +1,69 @@
+/* Running a handler once. Its statements are held back until it waits for one or returns, so that
+ * a handler which gives up early leaves nothing to undo. */
+#pragma once
+
+#include "consumer/ruling.h"
+#include "consumer/session.h"
+#include "consumer/tx.h"
+
+struct txbox_tx {
+    txbox_session *session;
+    txbox_job *job;
+    const txbox_settings *settings;
+    int position; /* in its group */
+    bool is_alone;
+    int64_t deadline_ms;
+
+    struct txbox_held_statement *held;
+    size_t held_bytes;
+    struct txbox_cleanup *cleanups;
+    struct txbox_scratch_block *scratch;
+
+    bool has_sent; /* only a rollback can undo it now */
+    bool changed_settings;
+    bool needs_solitude; /* it stopped, to run again with a transaction to itself */
+    bool is_late;
+    bool insists;
+    bool is_degraded;
+    bool has_own_reason;
+
+    txbox_error error;    /* sticky */
+    bool pipeline_failed; /* the error may be another message's */
+    txbox_conclusion conclusion;
+
+    txbox_handler_fn fallback;
+    void *fallback_user;
+    bool falls_back_now;
+};
+
+/* `tx` has its first five fields set, and the rest zero. Runs the job's fallback if it has one, and
+ * otherwise its handler. True if that ended in TXBOX_DONE, with its statements in the pipeline. */
+bool txbox_attempt_run(txbox_tx *tx);
+
+/* Concludes that it ran out of time, unless it insists on something else. */
+void txbox_attempt_time_out(txbox_tx *tx);
+
+/* Gives the job the ruling, and perhaps the fallback, that follow from the conclusion. */
+void txbox_attempt_rule(txbox_tx *tx);
+
+/* For the files that implement txbox_tx. */
+
+/* False once later statements are to do nothing. */
+bool txbox_tx_is_going(const txbox_tx *tx);
+
+/* False, and the attempt stops, if the message shares its transaction. */
+bool txbox_tx_demand_solitude(txbox_tx *tx);
+
+/* A mistake in the handler's use of the library. */
+void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);
+
+void txbox_tx_send_held(txbox_tx *tx);
+void txbox_tx_drop_held(txbox_tx *tx);
+
+/* Runs everything so far. False if the attempt has stopped. */
+bool txbox_tx_flush(txbox_tx *tx);
+
+/* Takes over the result, until the handler returns. */
+const txbox_rows *txbox_rows_new(txbox_tx *tx, PGresult *result);
+
+void txbox_tx_run_cleanups(txbox_tx *tx);

@@ -1,0 +1,218 @@
+/* Setting a consumer up. */
+#include "consumer/consumer.h"
+
+#include "consumer/guard/guard.h"
+#include "core/base/identity.h"
+#include "core/base/memory.h"
+#include "core/base/setting_table.h"
+
+enum { CONSUMER_NAME_MAX = 200, TOPIC_MAX = 249 };
+
+static const char NAME_CHARACTERS[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+
+static txbox_code check_name(const char *what, const char *name, size_t limit, txbox_error *err)
+{
+    size_t size = strlen(name);
+    if (size > 0 && size <= limit && strspn(name, NAME_CHARACTERS) == size)
+        return TXBOX_OK;
+    return txbox_error_set(err, TXBOX_INVALID,
+                           "%s \"%.80s\" must be 1 to %zu letters, digits, dots, dashes or "
+                           "underscores",
+                           what, name, limit);
+}
+
+static char *copy_or_empty(const char *text)
+{
+    return txbox_strdup(text != NULL ? text : "");
+}
+
+txbox_consumer *txbox_consumer_new(const char *name)
+{
+    txbox_consumer *consumer = txbox_alloc(1, sizeof *consumer);
+    consumer->name = copy_or_empty(name);
+    consumer->options = txbox_options_new();
+    txbox_waker_init(&consumer->waker);
+    return consumer;
+}
+
+void txbox_consumer_free(txbox_consumer *consumer)
+{
+    if (consumer == NULL)
+        return;
+    txbox_guards_free(consumer);
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        txbox_handler *handler = consumer->handlers[i];
+        free(handler->name);
+        free(handler->topic);
+        free(handler->type);
+        free(handler);
+    }
+    txbox_waker_destroy(&consumer->waker);
+    txbox_options_free(consumer->options);
+    free(consumer->handlers);
+    free(consumer->topics);
+    free(consumer->name);
+    free(consumer);
+}
+
+txbox_options *txbox_consumer_options(txbox_consumer *consumer)
+{
+    return consumer->options;
+}
+
+static bool has_topic(const txbox_consumer *consumer, const char *topic)
+{
+    for (size_t i = 0; i < consumer->topic_count; i++) {
+        if (strcmp(consumer->topics[i], topic) == 0)
+            return true;
+    }
+    return false;
+}
+
+txbox_handler *txbox_consumer_on_type(txbox_consumer *consumer, const char *topic, const char *type,
+                                      txbox_handler_fn handle, void *user)
+{
+    txbox_handler *handler = txbox_alloc(1, sizeof *handler);
+    handler->consumer = consumer;
+    handler->index = consumer->handler_count++;
+    handler->topic = copy_or_empty(topic);
+    handler->type = type != NULL ? txbox_strdup(type) : NULL;
+    handler->name = type ? txbox_format("%s.%s", handler->topic, type) : copy_or_empty(topic);
+    handler->handle = handle;
+    handler->user = user;
+
+    consumer->handlers = txbox_realloc(consumer->handlers, consumer->handler_count, sizeof handler);
+    consumer->handlers[handler->index] = handler;
+    consumer->topics = txbox_realloc(consumer->topics, consumer->handler_count, sizeof topic);
+    if (!has_topic(consumer, handler->topic))
+        consumer->topics[consumer->topic_count++] = handler->topic;
+    return handler;
+}
+
+txbox_handler *txbox_consumer_on(txbox_consumer *consumer, const char *topic,
+                                 txbox_handler_fn handle, void *user)
+{
+    return txbox_consumer_on_type(consumer, topic, NULL, handle, user);
+}
+
+void txbox_handler_set_name(txbox_handler *handler, const char *name)
+{
+    free(handler->name);
+    handler->name = copy_or_empty(name);
+    if (handler->consumer->mistake.code == TXBOX_OK)
+        check_name("the handler name", handler->name, TOPIC_MAX, &handler->consumer->mistake);
+}
+
+void txbox_consumer_on_worker(txbox_consumer *consumer, void *(*start)(void *user),
+                              void (*stop)(void *state, void *user), void *user)
+{
+    consumer->worker.start = start;
+    consumer->worker.stop = stop;
+    consumer->worker.user = user;
+}
+
+void txbox_consumer_identify(txbox_consumer *consumer,
+                             void (*identify)(txbox_identity *identity, const txbox_message *msg,
+                                              void *user),
+                             void *user)
+{
+    consumer->identify.call = identify;
+    consumer->identify.user = user;
+}
+
+txbox_handler *txbox_consumer_find_handler(const txbox_consumer *consumer, const txbox_message *msg)
+{
+    txbox_handler *for_any_type = NULL;
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        txbox_handler *handler = consumer->handlers[i];
+        if (!txbox_bytes_are(msg->topic, handler->topic))
+            continue;
+        if (handler->type == NULL)
+            for_any_type = handler;
+        else if (txbox_bytes_are(msg->type, handler->type))
+            return handler;
+    }
+    return for_any_type;
+}
+
+txbox_settings *txbox_consumer_lane_settings(const txbox_consumer *consumer)
+{
+    size_t count = consumer->handler_count;
+    txbox_settings *settings = txbox_alloc(count + 1, sizeof *settings);
+    for (size_t i = 0; i < count; i++)
+        txbox_settings_resolve(&settings[i], consumer->options, TXBOX_SCOPE_HANDLER,
+                               consumer->handlers[i]->name);
+    txbox_settings_resolve(&settings[count], consumer->options, TXBOX_SCOPE_PROCESS, NULL);
+    return settings;
+}
+
+static txbox_code check_handler(const txbox_handler *handler, txbox_error *err)
+{
+    if (check_name("the topic", handler->topic, TOPIC_MAX, err) != TXBOX_OK)
+        return err->code;
+    if (handler->handle == NULL)
+        return txbox_error_set(err, TXBOX_INVALID, "handler %s has no function", handler->name);
+    for (size_t i = 0; i < handler->index; i++) {
+        const txbox_handler *other = handler->consumer->handlers[i];
+        if (strcmp(other->topic, handler->topic) == 0 &&
+            txbox_bytes_are(txbox_bytes_of(other->type), handler->type))
+            return txbox_error_set(err, TXBOX_INVALID, "two handlers take the messages of %s",
+                                   handler->name);
+        if (txbox_setting_names_match(other->name, handler->name))
+            return txbox_error_set(err, TXBOX_INVALID,
+                                   "settings cannot tell the handlers %s and %s apart; rename one "
+                                   "with txbox_handler_set_name()",
+                                   other->name, handler->name);
+    }
+    return TXBOX_OK;
+}
+
+static txbox_code check_handlers(const txbox_consumer *consumer, txbox_error *err)
+{
+    if (consumer->handler_count == 0)
+        return txbox_error_set(err, TXBOX_INVALID, "no handler: call txbox_consumer_on() first");
+    const char **names = txbox_alloc(consumer->handler_count, sizeof *names);
+    txbox_code rc = TXBOX_OK;
+    for (size_t i = 0; i < consumer->handler_count && rc == TXBOX_OK; i++) {
+        names[i] = consumer->handlers[i]->name;
+        rc = check_handler(consumer->handlers[i], err);
+    }
+    if (rc == TXBOX_OK)
+        rc = txbox_options_check_scope(consumer->options, TXBOX_SCOPE_HANDLER, names,
+                                       consumer->handler_count, err);
+    free(names);
+    return rc;
+}
+
+static txbox_code check_settings(const txbox_consumer *consumer, txbox_error *err)
+{
+    txbox_settings settings;
+    txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
+    const char *topic = settings.dead_letter_topic;
+    if (topic != NULL && check_name("dead_letter.topic", topic, TOPIC_MAX, err) != TXBOX_OK)
+        return err->code;
+    if (topic != NULL && has_topic(consumer, topic))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "dead_letter.topic is %s, which this consumer reads", topic);
+    return txbox_identity_check_settings(&settings, err);
+}
+
+txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err)
+{
+    if (consumer->is_prepared)
+        return txbox_error_set(err, TXBOX_INVALID, "a consumer runs only once; make a new one");
+    if (consumer->mistake.code != TXBOX_OK) {
+        *err = consumer->mistake;
+        return err->code;
+    }
+    txbox_code rc = check_name("the consumer name", consumer->name, CONSUMER_NAME_MAX, err);
+    if (rc == TXBOX_OK)
+        rc = check_handlers(consumer, err);
+    if (rc == TXBOX_OK)
+        rc = check_settings(consumer, err);
+    if (rc != TXBOX_OK)
+        return rc;
+    consumer->is_prepared = true;
+    return txbox_guards_start(consumer, err);
+}

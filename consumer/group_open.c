@@ -1,0 +1,134 @@
+/* A group's first round trip: finding out which messages are this transaction's to run. */
+#include "consumer/group.h"
+
+#include "core/base/clock.h"
+#include "core/store/row.h"
+
+/* Beyond its budget and one attempt, before another instance may end a group's backend. */
+enum { SLACK_MS = 3000 };
+
+typedef struct {
+    txbox_array ids, digests, keys;
+    txbox_array numbers, failed_ats;
+    PGresult *begun, *repeats, *held, *next_up;
+} opening;
+
+static void list_jobs(const txbox_group *group, opening *o)
+{
+    int64_t last_key = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        txbox_job *job = group->jobs[i];
+        if (job->conflicts)
+            txbox_job_drop_ruling(job);
+        job->conflicts = false;
+        job->fate = job->number != 0 ? TXBOX_FATE_STALE : TXBOX_FATE_OPEN;
+        if (job->number != 0) {
+            txbox_array_add_bigint(&o->numbers, job->number);
+            txbox_array_add_bigint(&o->failed_ats, job->failed_at_us);
+            continue;
+        }
+        txbox_array_add_bytea(&o->ids, job->message->id);
+        txbox_array_add_bigint(&o->digests, job->digest);
+        if (job->key_hash != 0 && job->key_hash != last_key)
+            txbox_array_add_bigint(&o->keys, last_key = job->key_hash);
+    }
+}
+
+/* The claims come before the keys: see the claims migration. */
+static void queue_locks(const txbox_group *group, opening *o)
+{
+    txbox_pipeline *pipeline = group->session->pipeline;
+    int64_t owner = group->session->consumer->owner;
+    if (o->ids.count > 0) {
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SELECT * FROM txbox.claim_ids($1, $2::bytea[], $3::bigint[], $4)",
+                             owner, txbox_array_value(&o->ids), txbox_array_value(&o->digests),
+                             group->session->expects_repeats);
+        txbox_pipeline_keep(pipeline, &o->repeats);
+    }
+    if (o->keys.count > 0) {
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.lock_keys($1, $2::bigint[])",
+                             owner, txbox_array_value(&o->keys));
+        txbox_pipeline_keep(pipeline, &o->held);
+    }
+    if (o->numbers.count > 0) {
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SELECT txbox.lock_parked($1, $2::bigint[], $3::bigint[])", owner,
+                             txbox_array_value(&o->numbers), txbox_array_value(&o->failed_ats));
+        txbox_pipeline_keep(pipeline, &o->next_up);
+    }
+}
+
+static void queue_opening(const txbox_group *group, opening *o)
+{
+    txbox_pipeline *pipeline = group->session->pipeline;
+    txbox_pipeline_begin(pipeline);
+    txbox_marks_queue_mark(&group->session->marks, pipeline, group->jobs, group->count);
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                         "SELECT pg_backend_pid(), txbox.begin_group($1, $2)",
+                         TXBOX_GROUP_BUDGET_MS + group->settings->attempt_timeout_ms + SLACK_MS,
+                         TXBOX_SHARED_LOCK_TIMEOUT);
+    txbox_pipeline_keep(pipeline, &o->begun);
+    queue_locks(group, o);
+    if (group->count == 1)
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SET LOCAL lock_timeout = '" TXBOX_ALONE_LOCK_TIMEOUT "'");
+}
+
+/* Both results are in the order of the jobs. */
+static void read_answers(txbox_group *group, const opening *o)
+{
+    int repeat = 0, next_up = 0;
+    int64_t fresh = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        txbox_job *job = group->jobs[i];
+        if (job->number != 0) {
+            if (next_up < PQntuples(o->next_up) &&
+                txbox_row_int(o->next_up, next_up, 0) == job->number) {
+                job->fate = TXBOX_FATE_OPEN;
+                next_up++;
+            }
+            continue;
+        }
+        fresh++;
+        if (repeat < PQntuples(o->repeats) && txbox_row_int(o->repeats, repeat, 0) == fresh) {
+            job->conflicts = txbox_row_bool(o->repeats, repeat++, 1);
+            job->fate = job->conflicts ? TXBOX_FATE_OPEN : TXBOX_FATE_DUPLICATE;
+        }
+    }
+    if (fresh > 0)
+        group->session->expects_repeats = repeat > 0;
+    for (int row = 0; row < PQntuples(o->held); row++)
+        group->held[group->held_count++] = txbox_row_int(o->held, row, 0);
+}
+
+static void opening_free(opening *o)
+{
+    txbox_array_free(&o->ids);
+    txbox_array_free(&o->digests);
+    txbox_array_free(&o->keys);
+    txbox_array_free(&o->numbers);
+    txbox_array_free(&o->failed_ats);
+    PQclear(o->begun);
+    PQclear(o->repeats);
+    PQclear(o->held);
+    PQclear(o->next_up);
+}
+
+txbox_code txbox_group_open(txbox_group *group)
+{
+    int64_t start_ms = txbox_now_ms();
+    opening o = {0};
+    list_jobs(group, &o);
+    queue_opening(group, &o);
+    txbox_code rc = txbox_group_wait(group);
+    if (rc == TXBOX_OK) {
+        group->session->backend = txbox_row_int(o.begun, 0, 0);
+        group->session->deadline_lock = txbox_row_int(o.begun, 0, 1);
+        read_answers(group, &o);
+    }
+    opening_free(&o);
+    group->open_ms = txbox_now_ms() - start_ms;
+    return rc;
+}

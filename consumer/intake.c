@@ -1,0 +1,299 @@
+#include "consumer/intake.h"
+
+#include "consumer/guard/guard.h"
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/memory.h"
+
+#include <utlist.h>
+
+enum {
+    /* The messages in memory that are not committed yet. */
+    WINDOW_JOBS = 8192,
+    WINDOW_BYTES = 64 * 1024 * 1024,
+    POLL_JOBS = 1024,
+    TICK_MS = 100,
+    /* A message that has waited this long for a worker is parked: soon if it keeps others in the
+     * broker from an idle worker, and in any case before RabbitMQ's wait for an ack runs out. */
+    CROWDING_WAIT_MS = 1000,
+    CROWD_JOBS = 128,
+    LONGEST_WAIT_MS = 5 * 60 * 1000,
+    HANDOVER_MS = 2000,
+    /* Under steady load there is always a backlog, so being behind is a matter of age. */
+    BEHIND_SHARE_OF_RETENTION = 100,
+};
+
+typedef struct {
+    txbox_intake_parts parts;
+    txbox_settings *lane_settings;
+    txbox_settings *settings; /* the last of those: the process's */
+    txbox_health *workers_health;
+
+    txbox_subscription subscription;
+    txbox_source *source;
+    int64_t source_epoch; /* a job of an earlier one came from a source that is closed */
+    int64_t reopen_ms;
+    txbox_identity identity;
+    txbox_delivery deliveries[POLL_JOBS];
+
+    int64_t tick_due_ms;
+    int64_t last_published_us;
+    const char *pause; /* why nothing is fetched, or NULL */
+    bool is_parking_full;
+} intake;
+
+static void ack_finished(intake *in)
+{
+    txbox_job *finished = txbox_pool_collect(in->parts.pool);
+    for (const txbox_job *job = finished; job != NULL && in->source != NULL; job = job->next) {
+        if (job->epoch >= in->source_epoch)
+            txbox_source_ack(in->source, job->receipt);
+    }
+    txbox_jobs_free(finished);
+}
+
+static int64_t forget_fresh(intake *in)
+{
+    int64_t epoch = txbox_schedule_forget_fresh(txbox_pool_lock(in->parts.pool));
+    txbox_pool_unlock(in->parts.pool);
+    return epoch;
+}
+
+static txbox_load fresh_load(intake *in)
+{
+    txbox_load load = txbox_schedule_fresh_load(txbox_pool_lock(in->parts.pool));
+    txbox_pool_unlock(in->parts.pool);
+    return load;
+}
+
+/* Finishing what runs only saves the next owner some duplicates. Claims keep the two apart. */
+static void hand_over(void *user)
+{
+    intake *in = user;
+    forget_fresh(in);
+    int64_t deadline_ms = txbox_now_ms() + HANDOVER_MS;
+    while (fresh_load(in).jobs > 0 && txbox_now_ms() < deadline_ms) {
+        txbox_waker_sleep_us(&in->parts.consumer->waker, TICK_MS * 1000);
+        ack_finished(in);
+    }
+    ack_finished(in);
+}
+
+static void close_source(intake *in)
+{
+    txbox_source_close(in->source);
+    in->source = NULL;
+    in->source_epoch = forget_fresh(in);
+}
+
+static void back_off(intake *in, const txbox_error *err)
+{
+    in->reopen_ms = txbox_now_ms() + txbox_health_failed(in->parts.health, err);
+}
+
+static void configure_lanes(intake *in)
+{
+    size_t handler_count = in->parts.consumer->handler_count;
+    txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
+    for (size_t i = 0; i <= handler_count; i++) {
+        txbox_settings *settings = &in->lane_settings[i];
+        txbox_settings_refresh(settings);
+        if (i < handler_count)
+            txbox_schedule_limit(schedule, i, (size_t)settings->workers,
+                                 (size_t)settings->group_max);
+        else
+            txbox_schedule_limit(schedule, i, 1, POLL_JOBS);
+    }
+    txbox_pool_unlock(in->parts.pool);
+}
+
+static void set_pause(intake *in, const char *pause)
+{
+    const char *name = in->parts.consumer->name;
+    if (pause != in->pause && pause != NULL)
+        txbox_log(TXBOX_LOG_WARN, "intake.paused", &(txbox_log_context){.consumer = name}, "%s",
+                  pause);
+    else if (pause != in->pause)
+        txbox_log(TXBOX_LOG_INFO, "intake.resumed", &(txbox_log_context){.consumer = name},
+                  "taking messages again");
+    in->pause = pause;
+    txbox_series_set(txbox_series_of(consumer_paused, name), pause != NULL);
+}
+
+static const char PARKING_IS_FULL[] = "the parked messages have reached parking.max_size: replay "
+                                      "or discard dead letters, or raise it";
+
+static void decide_pause(intake *in)
+{
+    txbox_pool *pool = in->parts.pool;
+    if (in->settings->paused != txbox_pool_is_paused(pool)) {
+        txbox_pool_set_paused(pool, in->settings->paused);
+        txbox_waker_wake(in->parts.housekeeper);
+    }
+    in->is_parking_full =
+        txbox_service_parked_bytes(in->parts.service) >= in->settings->parking_max_size;
+    set_pause(in, in->settings->paused  ? "the setting `paused` is on"
+                  : in->is_parking_full ? PARKING_IS_FULL
+                  : txbox_guards_are_stalled(in->parts.consumer)
+                      ? "every handler is waiting for a rate limit or an open circuit"
+                      : NULL);
+}
+
+static void look_at_backlog(intake *in, int64_t backlog)
+{
+    txbox_series *gauge = txbox_series_of(consumer_backlog_messages, in->parts.consumer->name);
+    if (backlog >= 0)
+        txbox_series_set(gauge, (double)backlog);
+    else
+        txbox_series_hide(gauge);
+
+    int64_t lag_ms = (txbox_wall_us() - MAX(in->last_published_us, 0)) / 1000;
+    bool lags = in->last_published_us > 0
+                    ? lag_ms > in->settings->claim_retention_ms / BEHIND_SHARE_OF_RETENTION
+                    : backlog > WINDOW_JOBS;
+    *in->parts.is_behind = in->source == NULL || in->pause != NULL || (backlog > 0 && lags);
+}
+
+static void look_at_workers(intake *in, int64_t backlog)
+{
+    txbox_error trouble;
+    bool is_well = txbox_pool_is_well(in->parts.pool, &trouble);
+    if (is_well)
+        txbox_health_ok(in->workers_health);
+    else
+        txbox_health_failed(in->workers_health, &trouble);
+
+    const txbox_consumer *consumer = in->parts.consumer;
+    txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
+    txbox_load load = txbox_schedule_fresh_load(schedule);
+    bool crowds_out = (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
+                      txbox_schedule_has_idle_lane(schedule);
+    if (is_well && !in->is_parking_full)
+        txbox_schedule_spill(schedule,
+                             txbox_now_ms() - (crowds_out ? CROWDING_WAIT_MS : LONGEST_WAIT_MS));
+    for (size_t i = 0; i < consumer->handler_count; i++)
+        txbox_series_set(
+            txbox_series_of(consumer_busy_workers, consumer->name, consumer->handlers[i]->name),
+            (double)txbox_schedule_busy_workers(schedule, i));
+    txbox_pool_unlock(in->parts.pool);
+}
+
+static void tick(intake *in)
+{
+    in->tick_due_ms = txbox_now_ms() + TICK_MS;
+    configure_lanes(in);
+    txbox_health_beat(in->parts.health, 4 * in->settings->broker_timeout_ms + 60000);
+    decide_pause(in);
+    int64_t backlog = in->source != NULL ? txbox_source_backlog(in->source) : -1;
+    look_at_backlog(in, backlog);
+    look_at_workers(in, backlog);
+}
+
+static void admit(intake *in, size_t count)
+{
+    txbox_job *jobs = NULL;
+    for (size_t i = 0; i < count; i++) {
+        txbox_job *job = txbox_job_from_delivery(in->parts.consumer, in->settings, &in->identity,
+                                                 &in->deliveries[i]);
+        in->last_published_us = job->message->published_at_us;
+        DL_APPEND(jobs, job);
+    }
+    txbox_schedule_add_fresh(txbox_pool_lock(in->parts.pool), jobs, txbox_now_ms());
+    txbox_pool_unlock(in->parts.pool);
+}
+
+static size_t room(intake *in)
+{
+    txbox_load load = fresh_load(in);
+    if (in->pause != NULL || load.jobs >= WINDOW_JOBS || load.bytes >= WINDOW_BYTES)
+        return 0;
+    return MIN(WINDOW_JOBS - load.jobs, POLL_JOBS);
+}
+
+static void poll_source(intake *in, size_t capacity)
+{
+    txbox_error err;
+    size_t count = 0;
+    if (txbox_source_poll(in->source, TICK_MS * 1000, in->deliveries, capacity, &count, &err) !=
+        TXBOX_OK) {
+        close_source(in);
+        back_off(in, &err);
+        return;
+    }
+    if (count > 0)
+        admit(in, count);
+    if (in->is_parking_full) {
+        txbox_error_set(&err, TXBOX_UNAVAILABLE, "%s", PARKING_IS_FULL);
+        txbox_health_failed(in->parts.health, &err);
+    } else {
+        txbox_health_ok(in->parts.health);
+    }
+}
+
+/* A paused instance leaves the broker, so that any other takes over its share. */
+static txbox_code take_turn(intake *in, txbox_error *err)
+{
+    if (txbox_now_ms() >= in->tick_due_ms)
+        tick(in);
+    bool has_left = in->settings->paused && txbox_pool_is_idle(in->parts.pool);
+    ack_finished(in);
+    if (has_left) {
+        if (in->source != NULL)
+            close_source(in);
+        txbox_health_ok(in->parts.health);
+    } else if (in->source == NULL && txbox_now_ms() >= in->reopen_ms) {
+        txbox_code rc = txbox_source_open(&in->source, in->settings, &in->subscription, err);
+        if (rc == TXBOX_INVALID)
+            return rc;
+        if (rc != TXBOX_OK && !in->parts.consumer->is_stopping)
+            back_off(in, err);
+    }
+    if (in->source != NULL)
+        poll_source(in, room(in));
+    else if (!in->parts.consumer->is_stopping)
+        txbox_waker_sleep_us(&in->parts.consumer->waker, TICK_MS * 1000);
+    return TXBOX_OK;
+}
+
+/* What has not started stays with the broker. */
+static void drain(intake *in)
+{
+    txbox_service_drain(in->parts.service);
+    txbox_pool_set_paused(in->parts.pool, true);
+    while (!txbox_pool_is_idle(in->parts.pool)) {
+        txbox_health_beat(in->parts.health, 4 * in->settings->broker_timeout_ms + 60000);
+        ack_finished(in);
+        if (in->source != NULL)
+            poll_source(in, 0);
+        else
+            txbox_waker_sleep_us(&in->parts.consumer->waker, TICK_MS * 1000);
+    }
+    ack_finished(in);
+    close_source(in);
+}
+
+txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err)
+{
+    txbox_consumer *consumer = parts->consumer;
+    intake *in = txbox_alloc(1, sizeof *in);
+    in->parts = *parts;
+    in->lane_settings = txbox_consumer_lane_settings(consumer);
+    in->settings = &in->lane_settings[consumer->handler_count];
+    in->workers_health = txbox_health_new("workers");
+    in->subscription = (txbox_subscription){.consumer = consumer->name,
+                                            .topics = consumer->topics,
+                                            .topic_count = consumer->topic_count,
+                                            .waker = &consumer->waker,
+                                            .on_revoke = hand_over,
+                                            .user = in};
+    txbox_code rc = TXBOX_OK;
+    while (rc == TXBOX_OK && !consumer->is_stopping)
+        rc = take_turn(in, err);
+    drain(in);
+
+    txbox_identity_free(&in->identity);
+    txbox_health_free(in->workers_health);
+    free(in->lane_settings);
+    free(in);
+    return rc;
+}

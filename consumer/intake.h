@@ -1,0 +1,19 @@
+/* The consumer's own thread: from the broker to the workers, and their acks back. */
+#pragma once
+
+#include "consumer/pool.h"
+#include "core/base/health.h"
+#include "core/service/service.h"
+
+/* All of it is borrowed. */
+typedef struct {
+    txbox_consumer *consumer;
+    txbox_service *service;
+    txbox_health *health;
+    txbox_pool *pool;
+    const txbox_waker *housekeeper;
+    atomic_bool *is_behind;
+} txbox_intake_parts;
+
+/* Runs until the consumer is stopped, then drains. Fails only if the broker's settings are bad. */
+txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err);

@@ -1,0 +1,75 @@
+#include "consumer/isolation.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/store/row.h"
+
+enum { SURVEY_LIFE_MS = 30000 };
+
+txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbox_error *err)
+{
+    if (txbox_now_ms() < isolation->expires_ms)
+        return TXBOX_OK;
+    PGresult *rows = NULL;
+    if (txbox_db_query(db, &rows, err,
+                       "SELECT *, pg_backend_pid(), getdatabaseencoding() = 'UTF8' "
+                       "FROM txbox.survey()") != TXBOX_OK)
+        return err->code;
+
+    txbox_isolation_free(isolation);
+    const char *names = txbox_row_text(rows, 0, 2);
+    *isolation = (txbox_isolation){
+        .expires_ms = txbox_now_ms() + SURVEY_LIFE_MS,
+        .hides_settings = txbox_row_bool(rows, 0, 0),
+        .defers = txbox_row_bool(rows, 0, 1),
+        .make_immediate = names ? txbox_format("SET CONSTRAINTS %s IMMEDIATE", names) : NULL,
+        .newest_trigger = txbox_row_int(rows, 0, 3),
+        /* A pooler makes up the process id that it gives its clients. */
+        .is_direct = txbox_row_int(rows, 0, 4) == PQbackendPID(txbox_db_conn(db)),
+        .is_utf8 = txbox_row_bool(rows, 0, 5),
+    };
+    PQclear(rows);
+    return TXBOX_OK;
+}
+
+void txbox_isolation_free(txbox_isolation *isolation)
+{
+    free(isolation->make_immediate);
+    *isolation = (txbox_isolation){0};
+}
+
+static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pipeline)
+{
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "RESET ALL");
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "RESET ROLE"); /* which is not among "all" */
+    /* A pooler passes the client's encoding on with SET. */
+    if (!isolation->is_utf8 && !isolation->is_direct)
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET client_encoding = 'UTF8'");
+}
+
+/* Deferred triggers fire first, so that they see their message's settings and role. */
+void txbox_isolation_separate(const txbox_isolation *isolation, txbox_pipeline *pipeline,
+                              int author, bool changed_settings)
+{
+    if (isolation->defers)
+        txbox_pipeline_queue(pipeline, author, "SET CONSTRAINTS ALL IMMEDIATE");
+    if (changed_settings || isolation->hides_settings) {
+        reset_settings(isolation, pipeline);
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SET LOCAL lock_timeout = '" TXBOX_SHARED_LOCK_TIMEOUT "'");
+    }
+    if (isolation->defers)
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET CONSTRAINTS ALL DEFERRED");
+    if (isolation->make_immediate != NULL)
+        txbox_pipeline_queue(pipeline, TXBOX_BY_ANY_MESSAGE, isolation->make_immediate);
+}
+
+void txbox_isolation_close(const txbox_isolation *isolation, txbox_pipeline *pipeline,
+                           bool is_shared)
+{
+    txbox_pipeline_queue(pipeline, TXBOX_BY_ANY_MESSAGE, "SET CONSTRAINTS ALL IMMEDIATE");
+    reset_settings(isolation, pipeline);
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.end_group($1, $2, $3, $4)",
+                         is_shared, !isolation->hides_settings, isolation->newest_trigger,
+                         TXBOX_ALONE_LOCK_TIMEOUT);
+}

@@ -1,0 +1,245 @@
+#include "consumer/pipeline.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/store/params.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <uthash.h>
+
+enum {
+    TEXT_ROWS = 0,
+    BINARY_ROWS = 1,
+    PREPARED_MAX = 256,
+    PREPARED_SQL_MAX = 16 * 1024,
+    /* A prepared statement keeps the parameter types and the plan that once fitted. */
+    PREPARED_LIFE_MS = 5000,
+    UNANSWERED_MAX = 16384,
+    UNANSWERED_BYTES_MAX = 16 * 1024 * 1024,
+};
+
+typedef struct {
+    char name[24];
+    UT_hash_handle hh;
+    char signature[];
+} prepared;
+
+typedef struct {
+    int author;
+    PGresult **rows;
+} expectation;
+
+struct txbox_pipeline {
+    txbox_db *db;
+    bool is_direct;
+
+    prepared *prepared;
+    int64_t expires_ms;
+    bool is_fresh;        /* all were prepared in this transaction */
+    bool has_unconfirmed; /* an error may have kept one from being prepared */
+    txbox_buffer signature;
+    txbox_buffer unnamed; /* the signature of the server's unnamed statement, if it is known */
+
+    expectation *expected;
+    size_t expected_count, expected_capacity, unanswered_bytes;
+    int culprit;
+};
+
+txbox_pipeline *txbox_pipeline_new(txbox_db *db)
+{
+    txbox_pipeline *pipeline = txbox_alloc(1, sizeof *pipeline);
+    pipeline->db = db;
+    return pipeline;
+}
+
+static void forget_prepared(txbox_pipeline *pipeline)
+{
+    prepared *entry = pipeline->prepared;
+    HASH_CLEAR(hh, pipeline->prepared);
+    for (prepared *next; entry != NULL; entry = next) {
+        next = entry->hh.next;
+        free(entry);
+    }
+    pipeline->expires_ms = txbox_now_ms() + PREPARED_LIFE_MS;
+}
+
+void txbox_pipeline_free(txbox_pipeline *pipeline)
+{
+    if (pipeline == NULL)
+        return;
+    forget_prepared(pipeline);
+    txbox_buffer_free(&pipeline->signature);
+    txbox_buffer_free(&pipeline->unnamed);
+    free(pipeline->expected);
+    free(pipeline);
+}
+
+void txbox_pipeline_reset(txbox_pipeline *pipeline, bool is_direct)
+{
+    forget_prepared(pipeline);
+    pipeline->is_direct = is_direct;
+    pipeline->expected_count = 0;
+}
+
+static void expect(txbox_pipeline *pipeline, int author)
+{
+    if (pipeline->expected_count == pipeline->expected_capacity) {
+        pipeline->expected_capacity = MAX(2 * pipeline->expected_capacity, 64);
+        pipeline->expected =
+            txbox_realloc(pipeline->expected, pipeline->expected_capacity, sizeof(expectation));
+    }
+    pipeline->expected[pipeline->expected_count++] = (expectation){author, NULL};
+}
+
+void txbox_pipeline_adopt(txbox_pipeline *pipeline)
+{
+    txbox_buffer_clear(&pipeline->unnamed);
+    expect(pipeline, TXBOX_BY_TXBOX);
+}
+
+void txbox_pipeline_begin(txbox_pipeline *pipeline)
+{
+    if (pipeline->prepared != NULL && txbox_now_ms() >= pipeline->expires_ms) {
+        forget_prepared(pipeline);
+        txbox_db_queue(pipeline->db, "DEALLOCATE ALL");
+        txbox_pipeline_adopt(pipeline);
+    }
+    pipeline->is_fresh = pipeline->prepared == NULL;
+}
+
+/* The same text with other parameter types is another statement. */
+static txbox_bytes sign(txbox_pipeline *pipeline, const char *sql, const txbox_params *params)
+{
+    txbox_buffer_clear(&pipeline->signature);
+    txbox_buffer_add(&pipeline->signature, sql, strlen(sql) + 1);
+    txbox_buffer_add(&pipeline->signature, params->types, (size_t)params->count * sizeof(Oid));
+    return txbox_buffer_bytes(&pipeline->signature);
+}
+
+static const char *add_prepared(txbox_pipeline *pipeline, txbox_bytes signature)
+{
+    prepared *entry = txbox_alloc(1, sizeof *entry + signature.size);
+    snprintf(entry->name, sizeof entry->name, "txbox_%u", HASH_COUNT(pipeline->prepared));
+    memcpy(entry->signature, signature.data, signature.size);
+    HASH_ADD_KEYPTR(hh, pipeline->prepared, entry->signature, signature.size, entry);
+    pipeline->has_unconfirmed = true;
+    return entry->name;
+}
+
+/* The name to run the statement by, after queueing its preparation if need be. NULL on failure. */
+static const char *prepare(txbox_pipeline *pipeline, int author, const char *sql,
+                           const txbox_params *params)
+{
+    txbox_bytes signature = sign(pipeline, sql, params);
+    prepared *known = NULL;
+    HASH_FIND(hh, pipeline->prepared, signature.data, signature.size, known);
+    if (known != NULL)
+        return known->name;
+    if (txbox_bytes_equal(signature, txbox_buffer_bytes(&pipeline->unnamed)))
+        return "";
+
+    const char *name = "";
+    if (pipeline->is_direct && HASH_COUNT(pipeline->prepared) < PREPARED_MAX &&
+        signature.size <= PREPARED_SQL_MAX) {
+        name = add_prepared(pipeline, signature);
+    } else {
+        txbox_buffer_clear(&pipeline->unnamed);
+        txbox_buffer_add(&pipeline->unnamed, signature.data, signature.size);
+    }
+    expect(pipeline, author);
+    PGconn *conn = txbox_db_conn(pipeline->db);
+    return PQsendPrepare(conn, name, sql, params->count, params->types) ? name : NULL;
+}
+
+static void queue(txbox_pipeline *pipeline, int author, const char *sql, const txbox_value *values,
+                  size_t count, int row_format)
+{
+    txbox_params params;
+    txbox_params_fill(&params, values, count);
+    PGconn *conn = txbox_db_conn(pipeline->db);
+    const char *name = conn != NULL ? prepare(pipeline, author, sql, &params) : NULL;
+    bool is_queued = name != NULL && PQsendQueryPrepared(conn, name, params.count, params.values,
+                                                         params.sizes, params.formats, row_format);
+    /* With a statement missing, the rest must not run. The next wait reports an outage. */
+    if (!is_queued && conn != NULL)
+        txbox_db_disconnect(pipeline->db);
+    expect(pipeline, author);
+    for (size_t i = 0; i < count; i++)
+        pipeline->unanswered_bytes += values[i].size;
+}
+
+void txbox_pipeline_queue_values(txbox_pipeline *pipeline, int author, const char *sql,
+                                 const txbox_value *values, size_t count)
+{
+    queue(pipeline, author, sql, values, count, BINARY_ROWS);
+}
+
+void txbox_pipeline_queue_handler(txbox_pipeline *pipeline, int author, const char *sql,
+                                  const txbox_value *values, size_t count)
+{
+    queue(pipeline, author, sql, values, count, TEXT_ROWS);
+}
+
+void txbox_pipeline_keep(txbox_pipeline *pipeline, PGresult **rows)
+{
+    *rows = NULL;
+    pipeline->expected[pipeline->expected_count - 1].rows = rows;
+}
+
+bool txbox_pipeline_is_full(const txbox_pipeline *pipeline)
+{
+    return pipeline->expected_count >= UNANSWERED_MAX ||
+           pipeline->unanswered_bytes >= UNANSWERED_BYTES_MAX;
+}
+
+static txbox_code receive_all(txbox_pipeline *pipeline, txbox_error *err)
+{
+    txbox_code rc = TXBOX_OK;
+    for (size_t i = 0;; i++) {
+        expectation expected = i < pipeline->expected_count ? pipeline->expected[i]
+                                                            : (expectation){TXBOX_BY_TXBOX, NULL};
+        PGresult *result;
+        txbox_code step = txbox_db_receive(pipeline->db, &result, err);
+        if (step != TXBOX_OK) {
+            pipeline->culprit = expected.author;
+            rc = step;
+        }
+        if (result == NULL && step != TXBOX_DATABASE)
+            return rc;
+        if (rc == TXBOX_OK && expected.rows != NULL)
+            *expected.rows = result;
+        else
+            PQclear(result);
+    }
+}
+
+txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err)
+{
+    txbox_db_send(pipeline->db);
+    txbox_code rc = receive_all(pipeline, err);
+    if (rc != TXBOX_OK && pipeline->has_unconfirmed)
+        pipeline->expires_ms = 0;
+    pipeline->has_unconfirmed = false;
+    pipeline->expected_count = pipeline->unanswered_bytes = 0;
+    txbox_buffer_clear(&pipeline->unnamed);
+    return rc;
+}
+
+int txbox_pipeline_culprit(const txbox_pipeline *pipeline)
+{
+    return pipeline->culprit;
+}
+
+bool txbox_pipeline_doubts(txbox_pipeline *pipeline, const txbox_error *err)
+{
+    /* A changed result type, a value too large for an old type, a lost name, a type mismatch. */
+    static const char *const classes[] = {"0A", "22", "26", "42"};
+    for (size_t i = 0; i < TXBOX_LENGTH(classes) && !pipeline->is_fresh; i++) {
+        if (err->code == TXBOX_DATABASE && strncmp(err->sqlstate, classes[i], 2) == 0) {
+            pipeline->expires_ms = 0;
+            return true;
+        }
+    }
+    return false;
+}

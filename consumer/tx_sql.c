@@ -1,0 +1,161 @@
+/* A handler's statements. */
+#include "consumer/attempt.h"
+
+#include "consumer/statement.h"
+#include "core/base/memory.h"
+#include "core/store/publish.h"
+
+#include <utlist.h>
+
+enum {
+    HELD_BYTES_MAX = 1024 * 1024,
+    VALUE_BYTES_MAX = 512 * 1024 * 1024,
+    TRACEPARENT_MAX = 256,
+};
+
+/* One allocation: the values are followed by the text and the bytes that they point to. */
+typedef struct txbox_held_statement {
+    struct txbox_held_statement *prev, *next;
+    const char *sql;
+    size_t count;
+    txbox_value values[];
+} held_statement;
+
+static size_t size_of(const txbox_value *value)
+{
+    if (value->kind == TXBOX_VALUE_TEXT)
+        return strlen(value->data) + 1;
+    return value->data != NULL ? value->size : 0;
+}
+
+static void hold(txbox_tx *tx, const char *sql, const txbox_value *values, size_t count)
+{
+    size_t size = sizeof(held_statement) + count * sizeof *values + strlen(sql) + 1;
+    for (size_t i = 0; i < count; i++)
+        size += size_of(&values[i]);
+
+    held_statement *held = txbox_realloc(NULL, size, 1);
+    char *space = (char *)&held->values[count];
+    held->sql = space;
+    held->count = count;
+    space = stpcpy(space, sql) + 1;
+    for (size_t i = 0; i < count; i++) {
+        txbox_value *copy = &held->values[i];
+        *copy = values[i];
+        copy->size = size_of(copy);
+        if (copy->data != NULL)
+            copy->data = memcpy(space, copy->data, copy->size);
+        space += copy->size;
+    }
+    DL_APPEND(tx->held, held);
+    tx->held_bytes += size;
+}
+
+void txbox_tx_drop_held(txbox_tx *tx)
+{
+    for (held_statement *held; (held = tx->held) != NULL; free(held))
+        tx->held = held->next;
+    tx->held_bytes = 0;
+}
+
+void txbox_tx_send_held(txbox_tx *tx)
+{
+    for (const held_statement *held = tx->held; held != NULL; held = held->next) {
+        txbox_pipeline_queue_handler(tx->session->pipeline, tx->position, held->sql, held->values,
+                                     held->count);
+        tx->has_sent = true;
+    }
+    txbox_tx_drop_held(tx);
+}
+
+/* `rows` gets the last statement's result, unless it is NULL. */
+static bool run_held(txbox_tx *tx, PGresult **rows)
+{
+    if (!txbox_tx_is_going(tx))
+        return false;
+    if (txbox_time_left_ms(tx) == 0) {
+        txbox_error_set(&tx->error, TXBOX_TIMEOUT, "the attempt is past its deadline");
+        tx->is_late = true;
+        return false;
+    }
+    txbox_tx_send_held(tx);
+    if (rows != NULL)
+        txbox_pipeline_keep(tx->session->pipeline, rows);
+    txbox_db_set_deadline(tx->session->db, tx->deadline_ms);
+    tx->pipeline_failed = txbox_pipeline_wait(tx->session->pipeline, &tx->error) != TXBOX_OK;
+    return !tx->pipeline_failed;
+}
+
+bool txbox_tx_flush(txbox_tx *tx)
+{
+    return run_held(tx, NULL);
+}
+
+static bool fits(txbox_tx *tx, const txbox_value *values, size_t count)
+{
+    if (count > TXBOX_PARAMS_MAX)
+        txbox_tx_misuse(tx, "a statement has %zu values, and the most is %d", count,
+                        TXBOX_PARAMS_MAX);
+    for (size_t i = 0; i < count && txbox_tx_is_going(tx); i++) {
+        if (values[i].size > VALUE_BYTES_MAX)
+            txbox_tx_misuse(tx, "the value for $%zu is larger than 512 MiB", i + 1);
+    }
+    return txbox_tx_is_going(tx);
+}
+
+static bool admit(txbox_tx *tx, const char *sql, const txbox_value *values, size_t count)
+{
+    if (sql == NULL) {
+        txbox_tx_misuse(tx, "a statement is NULL");
+        return false;
+    }
+    if (!fits(tx, values, count))
+        return false;
+    txbox_statement_kind kind = txbox_statement_classify(sql);
+    if (kind == TXBOX_STATEMENT_REFUSED)
+        txbox_tx_misuse(tx, "a handler cannot control the transaction or the connection: %.24s",
+                        sql);
+    else if (kind == TXBOX_STATEMENT_LINGERS)
+        txbox_tx_demand_solitude(tx);
+    tx->changed_settings |= kind == TXBOX_STATEMENT_SETS;
+    return txbox_tx_is_going(tx);
+}
+
+void txbox_exec_values(txbox_tx *tx, const char *sql, const txbox_value *values, size_t count)
+{
+    if (!admit(tx, sql, values, count))
+        return;
+    hold(tx, sql, values, count);
+    if (tx->held_bytes > HELD_BYTES_MAX)
+        txbox_tx_flush(tx);
+}
+
+const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql, const txbox_value *values,
+                                     size_t count)
+{
+    if (!admit(tx, sql, values, count))
+        return NULL;
+    hold(tx, sql, values, count);
+    PGresult *result = NULL;
+    if (run_held(tx, &result))
+        return txbox_rows_new(tx, result);
+    PQclear(result);
+    return NULL;
+}
+
+/* Another producer's malformed header must not make the handler's own publishing fail. */
+static const char *traceparent_of(const txbox_message *msg)
+{
+    txbox_bytes parent = txbox_headers_find(msg->headers, "traceparent");
+    bool is_usable = parent.size > 0 && parent.size <= TRACEPARENT_MAX &&
+                     strspn(parent.data, "0123456789abcdefABCDEF-") == parent.size;
+    return is_usable ? parent.data : NULL;
+}
+
+void txbox_publish(txbox_tx *tx, const txbox_outgoing *message)
+{
+    txbox_publish_statement statement;
+    txbox_publish_statement_fill(&statement, message, traceparent_of(tx->job->message));
+    txbox_exec_values(tx, statement.sql, statement.values, TXBOX_PUBLISH_VALUES);
+    txbox_publish_statement_free(&statement);
+}

@@ -1,0 +1,26 @@
+/* A thread that writes down which message a worker was running when it hung or faulted. */
+#pragma once
+
+#include "consumer/suspects.h"
+
+#define TXBOX_CAUSE_HUNG "hung"
+
+typedef struct txbox_watchdog txbox_watchdog;
+typedef struct txbox_watch txbox_watch;
+
+txbox_watchdog *txbox_watchdog_start(const txbox_settings *settings, const char *consumer,
+                                     txbox_suspects *suspects);
+
+/* After the last watch is freed. */
+void txbox_watchdog_stop(txbox_watchdog *watchdog);
+
+/* For a main function: has SIGSEGV and its like recorded, before they take their course. */
+void txbox_watchdog_catch_faults(void);
+
+/* On the worker's own thread. */
+txbox_watch *txbox_watch_new(txbox_watchdog *watchdog);
+void txbox_watch_free(txbox_watch *watch);
+
+/* Around a handler. If it has not returned by `hung_at_ms`, the process ends. Accept NULL. */
+void txbox_watch_begin(txbox_watch *watch, const txbox_job *job, int64_t hung_at_ms);
+void txbox_watch_end(txbox_watch *watch);
