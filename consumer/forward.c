@@ -4,6 +4,7 @@
 #include "core/base/health.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/base/metrics.h"
 #include "core/base/thread.h"
 #include "core/broker/sink.h"
 #include "core/store/row.h"
