@@ -1,0 +1,92 @@
+#include "script.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void await(const char *path)
+{
+    char reached[512];
+    snprintf(reached, sizeof reached, "%s.reached", path);
+    close(open(reached, O_CREAT | O_WRONLY, 0600));
+    while (access(path, F_OK) != 0)
+        usleep(5000);
+}
+
+static int recurse(volatile const int *depth)
+{
+    volatile int deeper = *depth + 1;
+    return deeper > 0 ? recurse(&deeper) + deeper : 0;
+}
+
+static void misbehave(const char *word)
+{
+    if (strcmp(word, "segv") == 0)
+        raise(SIGSEGV);
+    if (strcmp(word, "abort") == 0)
+        abort();
+    if (strcmp(word, "exit") == 0)
+        _exit(3);
+    if (strcmp(word, "overflow") == 0)
+        recurse(&(int){0});
+    while (strcmp(word, "hang") == 0)
+        pause();
+}
+
+static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char *word,
+                              const char *rest)
+{
+    long number = strtol(rest, NULL, 10);
+    if (strcmp(word, "exec") == 0)
+        txbox_exec(tx, rest);
+    else if (strcmp(word, "query") == 0)
+        txbox_query(tx, rest);
+    else if (strcmp(word, "retry") == 0 && txbox_attempt(tx) <= number)
+        return txbox_retry(tx, "attempt %d", (int)txbox_attempt(tx));
+    else if (strcmp(word, "after") == 0 && txbox_attempt(tx) == 1)
+        return txbox_retry_after(tx, number, "too many requests");
+    else if (strcmp(word, "reject") == 0)
+        return txbox_reject(tx, "%s", rest);
+    else if (strcmp(word, "until") == 0 &&
+             txbox_rows_count(txbox_query(tx, "SELECT FROM fixed WHERE name = $1", rest)) == 0)
+        return txbox_reject(tx, "not fixed yet");
+    else if (strcmp(word, "postpone") == 0)
+        return txbox_postpone(tx, 1, "not yet");
+    else if (strcmp(word, "down") == 0)
+        return txbox_unavailable(tx, "it is down");
+    else if (strcmp(word, "sleep") == 0)
+        usleep((useconds_t)number * 1000);
+    else if (strcmp(word, "await") == 0)
+        await(rest);
+    else if (strcmp(word, "publish") == 0)
+        txbox_publish(tx, &(txbox_outgoing){rest, .payload = txbox_text(txbox_message_id(msg))});
+    else
+        misbehave(word);
+    return TXBOX_DONE;
+}
+
+txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    size_t size, key_size;
+    const void *payload = txbox_message_payload(msg, &size);
+    const void *key = txbox_message_key_bytes(msg, &key_size);
+    char *script = txbox_scratch(tx, size + 1);
+    if (size > 0)
+        memcpy(script, payload, size);
+
+    for (char *line; (line = strsep(&script, "\n")) != NULL;) {
+        const char *word = strsep(&line, " ");
+        txbox_outcome outcome = run_line(tx, msg, word, line != NULL ? line : "");
+        if (outcome != TXBOX_DONE)
+            return outcome;
+    }
+    txbox_exec(tx,
+               "INSERT INTO applied (id, key, type, body, attempt, instance) "
+               "VALUES ($1, $2, $3, $4, $5, $6)",
+               txbox_message_id(msg), txbox_bytea(key, key_size), txbox_message_type(msg),
+               txbox_bytea(payload, size), txbox_attempt(tx), (const char *)user);
+    return TXBOX_DONE;
+}

@@ -1,0 +1,25 @@
+/* A handler that does what its message's lines say, and then records the message in `applied`.
+ * Any other line is ignored.
+ *
+ *   exec SQL, query SQL   runs it
+ *   retry N               retries the first N attempts
+ *   after MS              retries the first attempt, with that Retry-After
+ *   reject TEXT           rejects
+ *   until NAME            rejects unless the table `fixed` has that name
+ *   postpone, down        postpones, or says that something is unavailable
+ *   sleep MS              sleeps
+ *   await PATH            creates PATH.reached, and waits for PATH to exist
+ *   publish TOPIC         publishes the message's id
+ *   segv, abort, exit, overflow, hang
+ */
+#pragma once
+
+#include "txbox.h"
+
+#define SCRIPT_TABLES                                                                            \
+    "CREATE TABLE applied (n bigserial, id text, key bytea, type text, body bytea, attempt int," \
+    "                      xid xid8 DEFAULT pg_current_xact_id(), instance text);"               \
+    "CREATE TABLE fixed (name text)"
+
+/* `user` is the instance's name, or NULL. */
+txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user);
