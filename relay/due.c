@@ -1,0 +1,80 @@
+#include "relay/due.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/store/row.h"
+#include "core/store/trip.h"
+#include "relay/due.sql.h"
+#include "relay/intake.h"
+
+enum {
+    SURVEY_EVERY_US = 200000, /* the longest that a replay goes unnoticed */
+    PROBE_EVERY_US = 500000,
+    LOCKED_WAIT_US = 20000,
+    TAKE_ROWS = 1000,
+    TAKE_BYTES = 4 * 1024 * 1024,
+};
+
+/* The columns of sql_take_due. */
+enum { NUMBER, SEQ, ATTEMPTS, WAS_SCHEDULED, PUBLISHED_AT, TOPIC, KEY, ID, TYPE, HEADERS, PAYLOAD };
+
+txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
+{
+    bool probes = txbox_now_us() >= due->probe_at_us;
+    PGresult *rows;
+    if (txbox_trip_query(term->db, &rows, err, "SELECT * FROM txbox.survey_parked($1, $2, $3)",
+                         term->route_id, term->token, probes) != TXBOX_OK)
+        return err->code;
+    int64_t now_us = txbox_now_us();
+    term->holds_keys = txbox_row_bool(rows, 0, 0);
+    due->due_at_us = PQgetisnull(rows, 0, 1) ? INT64_MAX : now_us + txbox_row_int(rows, 0, 1);
+    due->survey_at_us = now_us + SURVEY_EVERY_US;
+    if (probes)
+        due->probe_at_us = now_us + PROBE_EVERY_US;
+    PQclear(rows);
+    return TXBOX_OK;
+}
+
+static txbox_entry read_entry(const PGresult *rows, int row)
+{
+    txbox_message view = {
+        .topic = txbox_row_bytes(rows, row, TOPIC),
+        .key = txbox_row_bytes(rows, row, KEY),
+        .id = txbox_row_bytes(rows, row, ID),
+        .type = txbox_row_bytes(rows, row, TYPE),
+        .headers = txbox_row_bytes(rows, row, HEADERS),
+        .payload = txbox_row_bytes(rows, row, PAYLOAD),
+        .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
+    };
+    return (txbox_entry){.message = txbox_message_copy(&view),
+                         .key_hash = txbox_message_key_hash(&view),
+                         .seq = txbox_row_int(rows, row, SEQ),
+                         .parked_number = txbox_row_int(rows, row, NUMBER),
+                         .attempts = txbox_row_int(rows, row, ATTEMPTS),
+                         .was_scheduled = txbox_row_bool(rows, row, WAS_SCHEDULED)};
+}
+
+txbox_code txbox_due_take(txbox_due *due, txbox_term *term, txbox_error *err)
+{
+    PGresult *rows;
+    txbox_trip_begin(term->db);
+    txbox_db_queue(term->db, "SELECT txbox.fence($1, $2)", term->route_id, term->token);
+    txbox_db_queue(term->db, sql_take_due, term->route_id, MIN(txbox_intake_room(term), TAKE_ROWS),
+                   TAKE_BYTES);
+    txbox_trip_send(term->db);
+    if (txbox_trip_finish(term->db, &rows, err) != TXBOX_OK)
+        return err->code;
+
+    int count = PQntuples(rows);
+    txbox_entry *entries = txbox_alloc((size_t)count + 1, sizeof *entries);
+    for (int row = 0; row < count; row++)
+        entries[row] = read_entry(rows, row);
+    PQclear(rows);
+    txbox_code rc = txbox_intake_admit(term, entries, (size_t)count, err);
+    free(entries);
+
+    /* Recording the outcomes brings on a survey. With none, an operator has the rows locked. */
+    due->due_at_us = INT64_MAX;
+    due->survey_at_us = txbox_now_us() + (count == 0 ? LOCKED_WAIT_US : SURVEY_EVERY_US);
+    return rc;
+}

@@ -1,0 +1,17 @@
+/* The route's parked messages, as they fall due. */
+#pragma once
+
+#include "relay/term.h"
+
+/* Starts as {0}. Times are txbox_now_us(). */
+typedef struct {
+    int64_t survey_at_us;
+    int64_t probe_at_us;
+    int64_t due_at_us; /* of the next message, as of the last survey */
+} txbox_due;
+
+/* Finds when the next message is due, and whether any key is held. */
+txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err);
+
+/* Puts due messages and their followers in the window, which must be empty. */
+txbox_code txbox_due_take(txbox_due *due, txbox_term *term, txbox_error *err);

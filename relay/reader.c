@@ -1,0 +1,156 @@
+#include "relay/reader.h"
+
+#include "core/base/memory.h"
+#include "core/store/row.h"
+#include "core/store/trip.h"
+#include "relay/intake.h"
+
+#include <jansson.h>
+
+enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 4096, PAGE_BYTES = 2 * 1024 * 1024 };
+
+/* The columns of txbox.open_batch() and of txbox.read_page(). */
+enum { CUR, LO, HI, LATE };
+enum { SEQ, PUBLISHED_AT, DELIVER_AT, TOPIC, ID, KEY, TYPE, HEADERS, PAYLOAD };
+
+static void replace(char **text, const char *value)
+{
+    free(*text);
+    *text = value != NULL ? txbox_strdup(value) : NULL;
+}
+
+void txbox_reader_init(txbox_reader *reader, txbox_position position)
+{
+    *reader = (txbox_reader){.last = position.last, .page_rows = PAGE_ROWS_MAX};
+    replace(&reader->prev, position.prev);
+    replace(&reader->cur, position.last > 0 ? position.cur : NULL);
+}
+
+void txbox_reader_free(txbox_reader *reader)
+{
+    free(reader->prev);
+    free(reader->cur);
+    free(reader->late);
+}
+
+void txbox_reader_start(txbox_reader *reader, txbox_term *term)
+{
+    txbox_trip_begin(term->db);
+    if (reader->hi == 0)
+        txbox_db_queue(term->db, "SELECT * FROM txbox.open_batch($1, $2, $3, $4)", term->route_id,
+                       term->token, reader->prev, reader->cur);
+    else
+        txbox_db_queue(term->db,
+                       "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                       term->route_id, term->token, reader->prev, reader->cur, reader->lo,
+                       reader->hi, reader->late, reader->last, reader->page_rows, PAGE_BYTES);
+    txbox_trip_send(term->db);
+    reader->is_busy = true;
+}
+
+static void mark_page(const txbox_reader *reader, txbox_term *term, bool ends_batch)
+{
+    uint64_t end = txbox_window_passed(term->window) + txbox_window_count(term->window);
+    txbox_trail_add(&term->trail, end, (txbox_position){reader->prev, reader->cur, reader->last},
+                    ends_batch);
+}
+
+static void close_batch(txbox_reader *reader)
+{
+    replace(&reader->prev, reader->cur);
+    replace(&reader->cur, NULL);
+    reader->last = reader->hi = 0;
+}
+
+static bool take_bounds(txbox_reader *reader, txbox_term *term, const PGresult *rows)
+{
+    if (PQgetisnull(rows, 0, CUR)) /* the route is paused */
+        return false;
+    bool is_resumed = reader->cur != NULL;
+    replace(&reader->cur, txbox_row_text(rows, 0, CUR));
+    replace(&reader->late, txbox_row_text(rows, 0, LATE));
+    reader->lo = txbox_row_int(rows, 0, LO);
+    reader->hi = txbox_row_int(rows, 0, HI);
+    if (reader->hi > reader->last)
+        return true;
+
+    /* A new batch with nothing in it is not worth saving. */
+    if (is_resumed)
+        mark_page(reader, term, true);
+    close_batch(reader);
+    return is_resumed;
+}
+
+/* txbox.publish() lets in only an object of strings. */
+static txbox_bytes pack_headers(txbox_bytes text, txbox_buffer *packed)
+{
+    if (text.data == NULL)
+        return text;
+    txbox_buffer_clear(packed);
+    json_t *object = json_loadb(text.data, text.size, 0, NULL), *value;
+    const char *name;
+    json_object_foreach (object, name, value)
+        txbox_headers_add(packed, txbox_bytes_of(name), txbox_bytes_of(json_string_value(value)));
+    json_decref(object);
+    return txbox_buffer_bytes(packed);
+}
+
+static txbox_entry read_entry(const PGresult *rows, int row, txbox_buffer *headers)
+{
+    txbox_message view = {
+        .topic = txbox_row_bytes(rows, row, TOPIC),
+        .key = txbox_row_bytes(rows, row, KEY),
+        .id = txbox_row_bytes(rows, row, ID),
+        .type = txbox_row_bytes(rows, row, TYPE),
+        .headers = pack_headers(txbox_row_bytes(rows, row, HEADERS), headers),
+        .payload = txbox_row_bytes(rows, row, PAYLOAD),
+        .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
+    };
+    return (txbox_entry){.message = txbox_message_copy(&view),
+                         .key_hash = txbox_message_key_hash(&view),
+                         .seq = txbox_row_int(rows, row, SEQ),
+                         .deliver_at_us = txbox_row_time_us(rows, row, DELIVER_AT)};
+}
+
+static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresult *rows,
+                            txbox_error *err)
+{
+    int row = 0, row_count = PQntuples(rows);
+    size_t count = 0, room = MIN(txbox_intake_room(term), (size_t)row_count);
+    txbox_entry *entries = txbox_alloc(room + 1, sizeof *entries);
+    txbox_buffer headers = {0};
+    for (; row < row_count && count < room; row++) {
+        if (!PQgetisnull(rows, row, TOPIC))
+            entries[count++] = read_entry(rows, row, &headers);
+        reader->last = txbox_row_int(rows, row, SEQ);
+    }
+    txbox_buffer_free(&headers);
+    txbox_code rc = txbox_intake_admit(term, entries, count, err);
+    free(entries);
+    if (rc != TXBOX_OK)
+        return rc;
+
+    term->high_seq = MAX(term->high_seq, reader->last);
+    bool ends_batch = row_count == 0 || reader->last >= reader->hi;
+    mark_page(reader, term, ends_batch);
+    if (ends_batch)
+        close_batch(reader);
+    else /* rows that were cut for their size, or for want of room, were wasted work */
+        reader->page_rows = MIN(MAX(row + row / 2, PAGE_ROWS_MIN), PAGE_ROWS_MAX);
+    return TXBOX_OK;
+}
+
+txbox_code txbox_reader_finish(txbox_reader *reader, txbox_term *term, bool *found,
+                               txbox_error *err)
+{
+    reader->is_busy = false;
+    *found = true;
+    PGresult *rows;
+    txbox_code rc = txbox_trip_finish(term->db, &rows, err);
+    if (rc == TXBOX_OK && reader->hi == 0)
+        *found = take_bounds(reader, term, rows);
+    else if (rc == TXBOX_OK)
+        rc = take_page(reader, term, rows, err);
+    PQclear(rows);
+    return rc;
+}

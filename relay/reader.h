@@ -1,0 +1,26 @@
+/* Reads the outbox into the window. A query runs while the caller gets on with sending.
+ * The reader migration explains batches and pages. */
+#pragma once
+
+#include "relay/term.h"
+
+typedef struct {
+    char *prev;
+    char *cur; /* NULL between batches */
+    int64_t last;
+    char *late;
+    int64_t lo, hi; /* `hi` is 0 until the batch is open */
+
+    int64_t page_rows;
+    bool is_busy; /* the connection has a query under way */
+} txbox_reader;
+
+void txbox_reader_init(txbox_reader *reader, txbox_position position);
+void txbox_reader_free(txbox_reader *reader);
+
+/* Sends the next query. The window must have room. */
+void txbox_reader_start(txbox_reader *reader, txbox_term *term);
+
+/* Takes the answer. `found` is false if the outbox has nothing new. */
+txbox_code txbox_reader_finish(txbox_reader *reader, txbox_term *term, bool *found,
+                               txbox_error *err);

@@ -1,0 +1,123 @@
+#include "relay/sender.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "relay/cloudevents.h"
+
+enum { REPORTS_AT_ONCE = 1024 };
+
+/* Enough to make up for a late wake, and too little to show as a spike. */
+static const double BURST_S = 0.05;
+
+txbox_code txbox_sender_open(txbox_sender *sender, const txbox_term *term,
+                             txbox_token_bucket *bucket, txbox_error *err)
+{
+    const char *route = term->route_name;
+    *sender = (txbox_sender){
+        .settings = term->settings,
+        .bucket = bucket,
+        .published = txbox_series_of(relay_messages_total, route, "published"),
+        .resent = txbox_series_of(relay_messages_total, route, "resent"),
+        .latency = txbox_series_of(relay_latency_seconds, route),
+        .limiter_wait = txbox_series_of(relay_limiter_wait_seconds_total, route),
+    };
+    if (txbox_sink_open(&sender->sink, term->settings, err) != TXBOX_OK)
+        return err->code;
+    if (term->settings->cloudevents_source != NULL)
+        sender->cloudevents_prefix = txbox_sink_cloudevents_prefix(sender->sink);
+    return TXBOX_OK;
+}
+
+void txbox_sender_close(txbox_sender *sender)
+{
+    txbox_sink_close(sender->sink);
+    sender->sink = NULL;
+}
+
+/* What is parked stays as it was published, so the form on the wire is made apart. */
+static const txbox_message *on_the_wire(const txbox_sender *sender, txbox_entry *entry)
+{
+    if (sender->cloudevents_prefix == NULL)
+        return entry->message;
+    if (entry->wire == NULL)
+        entry->wire = txbox_cloudevents_wrap(entry->message, sender->cloudevents_prefix,
+                                             sender->settings->cloudevents_source);
+    return entry->wire;
+}
+
+static bool can_follow(txbox_entry *entry, void *user)
+{
+    txbox_sender *sender = user;
+    return txbox_sink_can_follow(sender->sink, on_the_wire(sender, entry));
+}
+
+void txbox_sender_send(txbox_sender *sender, txbox_window *window)
+{
+    double per_second = sender->settings->relay_rate;
+    txbox_rate rate = {per_second, 1 + per_second * BURST_S};
+    int64_t now_us = txbox_now_us();
+    sender->token_at_us = 0;
+    sender->is_full = false;
+
+    for (txbox_entry *entry; !sender->is_full;) {
+        if ((entry = txbox_window_next(window, can_follow, sender)) == NULL)
+            return;
+        int64_t wait_us = txbox_token_bucket_wait_us(sender->bucket, rate, 1, now_us);
+        if (wait_us > 0) {
+            sender->token_at_us = now_us + wait_us;
+            return;
+        }
+        txbox_report report = txbox_sink_send(sender->sink, on_the_wire(sender, entry), entry);
+        report.token = entry;
+        if (report.verdict == TXBOX_SENT_PENDING)
+            txbox_token_bucket_take(sender->bucket, rate, 1, now_us);
+        sender->is_full = report.verdict == TXBOX_SENT_FULL;
+        txbox_window_report(window, &report);
+    }
+}
+
+static void take_reports(txbox_sender *sender, txbox_window *window, const txbox_report *reports,
+                         size_t count)
+{
+    int64_t wall_us = txbox_wall_us();
+    size_t published = 0, resent = 0;
+    for (const txbox_report *report = reports; report < reports + count; report++) {
+        const txbox_entry *entry = report->token;
+        bool is_stored = report->verdict == TXBOX_SENT_STORED;
+        if (is_stored && entry->parked_number == 0)
+            txbox_series_observe(sender->latency,
+                                 (double)MAX(wall_us - entry->message->published_at_us, 0) / 1e6);
+        published += is_stored;
+        resent += report->verdict == TXBOX_SENT_UNKNOWN || report->verdict == TXBOX_SENT_SUSPECT;
+        txbox_window_report(window, report);
+    }
+    txbox_series_add(sender->published, (double)published);
+    txbox_series_add(sender->resent, (double)resent);
+}
+
+txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t until_us,
+                             txbox_error *err)
+{
+    int64_t start_us = txbox_now_us();
+    if (sender->token_at_us != 0)
+        until_us = MIN(until_us, sender->token_at_us);
+    if (sender->stalled_since_us == 0)
+        sender->stalled_since_us = start_us;
+
+    txbox_report reports[REPORTS_AT_ONCE];
+    size_t count = REPORTS_AT_ONCE;
+    for (int64_t wait_us = MAX(until_us - start_us, 0); count == REPORTS_AT_ONCE; wait_us = 0) {
+        if (txbox_sink_poll(sender->sink, wait_us, reports, REPORTS_AT_ONCE, &count, err) !=
+            TXBOX_OK)
+            return err->code;
+        if (count > 0) {
+            take_reports(sender, window, reports, count);
+            sender->stalled_since_us = 0;
+        }
+    }
+    if (txbox_window_in_flight(window) == 0 && !sender->is_full)
+        sender->stalled_since_us = 0;
+    if (sender->token_at_us != 0)
+        txbox_series_add(sender->limiter_wait, (double)(txbox_now_us() - start_us) / 1e6);
+    return TXBOX_OK;
+}

@@ -1,0 +1,24 @@
+/* A term: one spell of leading a route, from the saved position until an outage, a change to the
+ * route, or the order to stand down. Nothing in memory outlives it, so every kind of trouble has
+ * the one cure of beginning another. */
+#pragma once
+
+#include "core/store/db.h"
+#include "relay/trail.h"
+#include "relay/window.h"
+
+/* What the parts of a term share. */
+typedef struct {
+    int64_t route_id;
+    const char *route_name;
+    txbox_settings *settings;
+    txbox_db *db;
+    char token[40];
+    txbox_window *window;
+    txbox_trail trail;
+    int64_t high_seq; /* the greatest that has been read */
+    bool holds_keys;  /* the route may have lines in the parking table */
+} txbox_term;
+
+/* The SQLSTATE by which the schema says that a term is over. */
+#define TXBOX_TERM_OVER "TX001"
