@@ -79,8 +79,8 @@ static txbox_code make_round(txbox_janitor *janitor, txbox_error *err)
 {
     if (txbox_schema_connect(janitor->db, err) != TXBOX_OK)
         return err->code;
-    txbox_db_set_deadline(janitor->db, txbox_now_ms() + txbox_patience_ms(&janitor->settings,
-                                                                          janitor->timeouts));
+    txbox_db_set_deadline(
+        janitor->db, txbox_now_ms() + txbox_patience_ms(&janitor->settings, janitor->timeouts));
     txbox_code rc = measure_backlogs(janitor, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= janitor->reclaim_at_ms)
         rc = reclaim(janitor, err);

@@ -4,7 +4,8 @@
 #include "core/base/settings.h"
 
 /* How long to wait for a query whose work grows with the outbox, such as opening a batch of a
- * hundred million rows. No one limit suits both that and a dead link, so each timeout doubles it. */
+ * hundred million rows. No one limit suits both that and a dead link, so each timeout doubles it.
+ */
 static inline int64_t txbox_patience_ms(const txbox_settings *settings, int timeouts)
 {
     return settings->database_timeout_ms << MIN(timeouts, 10);

@@ -30,8 +30,9 @@ void txbox_trail_add(txbox_trail *trail, uint64_t end, txbox_position position, 
         drop(trail, newest);
 
     txbox_mark *mark = txbox_alloc(1, sizeof *mark);
-    *mark = (txbox_mark){end,           txbox_strdup(position.prev), txbox_strdup(position.cur),
-                         position.last, ends_batch,                  is_bare};
+    *mark = (txbox_mark){
+        end,    txbox_strdup(position.prev), txbox_strdup(position.cur), position.last, ends_batch,
+        is_bare};
     DL_APPEND(trail->marks, mark);
 }
 

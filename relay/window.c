@@ -253,7 +253,8 @@ void txbox_window_report(txbox_window *window, const txbox_report *report)
 
     txbox_line *line = entry->line;
     if (line != NULL) {
-        line->has_gap = (line->has_gap || entry->state != TXBOX_ENTRY_STORED) && line->in_flight > 0;
+        line->has_gap =
+            (line->has_gap || entry->state != TXBOX_ENTRY_STORED) && line->in_flight > 0;
         wake(window, line->unsettled);
     }
     if (entry->state == TXBOX_ENTRY_STORED)

@@ -93,6 +93,11 @@ txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *repo
     return sink->ops->poll(sink, wait_us, reports, capacity, count, err);
 }
 
+const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink)
+{
+    return sink->ops->cloudevents_prefix;
+}
+
 void txbox_sink_close(txbox_sink *sink)
 {
     if (sink != NULL)

@@ -11,6 +11,7 @@ typedef struct {
     txbox_code (*poll)(txbox_sink *, int64_t wait_us, txbox_report *, size_t capacity,
                        size_t *count, txbox_error *);
     void (*close)(txbox_sink *);
+    const char *cloudevents_prefix;
 } txbox_sink_ops;
 
 typedef struct {

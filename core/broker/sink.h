@@ -46,5 +46,8 @@ bool txbox_sink_can_follow(txbox_sink *sink, const txbox_message *msg);
 txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *reports,
                            size_t capacity, size_t *count, txbox_error *err);
 
+/* What the names of CloudEvents attributes start with, as headers on this broker. */
+const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink);
+
 /* Does not wait for pending messages. */
 void txbox_sink_close(txbox_sink *sink);

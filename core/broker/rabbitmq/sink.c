@@ -218,7 +218,8 @@ static txbox_code await_channel(rabbitmq_sink *self, int64_t deadline_us, txbox_
 txbox_code txbox_rabbitmq_open_sink(txbox_sink **sink, const txbox_settings *settings,
                                     txbox_error *err)
 {
-    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close};
+    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close,
+                                       "cloudEvents_"};
     rabbitmq_sink *self = txbox_alloc(1, sizeof *self);
     self->base.ops = &ops;
     self->declares = settings->rabbitmq_declare;
