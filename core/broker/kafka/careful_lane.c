@@ -1,0 +1,130 @@
+/* The lane in which each message gets its own verdict. A key has one message pending at a time. */
+#include "core/broker/kafka/producer.h"
+
+#include "core/base/memory.h"
+
+enum {
+    /* It doubles while a topic keeps failing, since each failure costs the fast lane its client. */
+    PROBATION_MIN_MS = 500,
+    PROBATION_MAX_MS = 32000,
+    /* After a broker has blocked one message, the next ones are turned away without asking. */
+    BLOCKED_MS = 500,
+};
+
+static txbox_kafka_outcome refused(const char *reason, const char *error)
+{
+    return (txbox_kafka_outcome){TXBOX_SENT_REFUSED, reason, error};
+}
+
+static txbox_kafka_outcome blocked(const char *reason, const char *error)
+{
+    return (txbox_kafka_outcome){TXBOX_SENT_BLOCKED, reason, error};
+}
+
+/* An error that is not known to be the message's own fault only makes it wait. */
+static txbox_kafka_outcome outcome_of(rd_kafka_resp_err_t code)
+{
+    switch (code) {
+    case RD_KAFKA_RESP_ERR_NO_ERROR:
+        return (txbox_kafka_outcome){TXBOX_SENT_STORED};
+    case RD_KAFKA_RESP_ERR__TRANSPORT:
+        return (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+        return refused("too_large", "larger than the topic's max.message.bytes");
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+        return refused("too_large", "larger than the topic's segment.bytes");
+    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+        return refused("invalid", "Kafka finds the record invalid; a compacted topic needs a key");
+    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+        return refused("invalid_topic", "Kafka lets no client write to this topic");
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+        return blocked("missing_topic", "the topic does not exist; create it");
+    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+        return blocked("forbidden", "this user may not write to the topic");
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+    case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
+        return blocked("no_leader", "the partition has no leader");
+    case RD_KAFKA_RESP_ERR__MSG_TIMED_OUT:
+    case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
+        return blocked("no_leader", "the partition's leader does not answer");
+    case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS:
+    case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND:
+        return blocked("too_few_replicas", "fewer replicas are in sync than min.insync.replicas");
+    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+        return blocked("clock_skew", "this host's clock is too far from the broker's");
+    default:
+        return blocked("broker_error", rd_kafka_err2str(code));
+    }
+}
+
+void txbox_kafka_careful_admit(txbox_kafka_sink *sink, txbox_kafka_topic *topic)
+{
+    if (topic->is_careful)
+        return;
+    bool relapsed =
+        topic->probation_ms > 0 && sink->now_ms - topic->failed_ms < 4 * topic->probation_ms;
+    topic->probation_ms =
+        relapsed ? MIN(2 * topic->probation_ms, PROBATION_MAX_MS) : PROBATION_MIN_MS;
+    topic->failed_ms = sink->now_ms;
+    topic->is_careful = sink->careful.is_needed = true;
+}
+
+static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
+{
+    (void)handle;
+    txbox_kafka_sink *sink = ((txbox_kafka_client *)client)->owner;
+    txbox_kafka_parcel *parcel = answer->_private;
+    txbox_kafka_topic *topic = parcel->topic;
+    txbox_kafka_outcome outcome = outcome_of(answer->err);
+    if (answer->err == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP && parcel->is_backdated) {
+        topic->refuses_backdating = true;
+        outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+    }
+    if (outcome.verdict == TXBOX_SENT_BLOCKED) {
+        topic->blocked = outcome;
+        topic->blocked_until_ms = sink->now_ms + BLOCKED_MS;
+    }
+    if (outcome.verdict != TXBOX_SENT_STORED)
+        topic->failed_ms = sink->now_ms;
+    else if (sink->now_ms - topic->failed_ms >= topic->probation_ms)
+        topic->is_careful = false;
+    topic->careful_pending--;
+    txbox_kafka_settle(sink, &sink->careful.parcels, parcel, outcome);
+}
+
+txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    txbox_kafka_topic *topic = parcel->topic;
+    if (sink->now_ms < topic->blocked_until_ms)
+        return topic->blocked;
+    rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
+    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL)
+        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        topic->failed_ms = sink->now_ms;
+        return outcome_of(code);
+    }
+    DL_APPEND(sink->careful.parcels, parcel);
+    topic->careful_pending++;
+    return (txbox_kafka_outcome){TXBOX_SENT_PENDING};
+}
+
+txbox_code txbox_kafka_careful_start(txbox_kafka_sink *sink, txbox_error *err)
+{
+    return txbox_kafka_producer_start(sink, &sink->careful.client, TXBOX_KAFKA_CAREFUL_PRODUCER,
+                                      on_answer, err);
+}
+
+void txbox_kafka_careful_stop(txbox_kafka_sink *sink)
+{
+    for (txbox_kafka_topic *topic = sink->topics; topic != NULL; topic = topic->hh.next) {
+        if (topic->careful != NULL)
+            rd_kafka_topic_destroy(topic->careful);
+        topic->careful = NULL;
+    }
+    txbox_kafka_client_stop(&sink->careful.client);
+    while (sink->careful.parcels != NULL)
+        txbox_kafka_settle(sink, &sink->careful.parcels, sink->careful.parcels,
+                           (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN});
+}

@@ -1,0 +1,175 @@
+#include "core/broker/kafka/client.h"
+
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/memory.h"
+#include "core/base/metrics.h"
+
+#include <stdio.h>
+#include <syslog.h>
+
+/* Requests that a broker answers before a login. */
+enum { API_SASL_HANDSHAKE = 17, API_VERSIONS = 18, API_SASL_AUTHENTICATE = 36 };
+
+enum { CONNECT_POLL_US = 2000, PROBE_EVERY_MS = 250 };
+
+/* librdkafka logs each failed attempt to connect, which the caller reports once as an outage. What
+ * must be heard is a jump of the consumer's position, and a log line is the only sign of it. */
+static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
+{
+    (void)handle;
+    if (level > LOG_WARNING || strcmp(facility, "OFFSET") != 0 || !strstr(text, "offset reset")) {
+        txbox_log(TXBOX_LOG_DEBUG, "kafka.library", NULL, "%s %s", facility, text);
+        return;
+    }
+    txbox_series_add(txbox_series_of(kafka_offset_resets_total, NULL), 1);
+    txbox_log(TXBOX_LOG_ERROR, "kafka.records_lost", NULL,
+              "Kafka no longer has the records that were next, so they were never handled; "
+              "going on from the oldest that it has. Raise the topic's retention, and send them "
+              "again with `txbox route rewind`: %s",
+              text);
+}
+
+static void on_error(rd_kafka_t *handle, int code, const char *text, void *opaque)
+{
+    (void)handle;
+    txbox_kafka_client *client = opaque;
+    if (client->lost)
+        return;
+    client->lost = code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
+    if (code != RD_KAFKA_RESP_ERR__FATAL && (!client->lost || client->trouble[0] == '\0'))
+        snprintf(client->trouble, sizeof client->trouble, "%s", text);
+}
+
+static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int socket, const char *broker,
+                                       int32_t broker_id, int16_t api, int16_t version,
+                                       int32_t correlation, size_t size, int64_t round_trip,
+                                       rd_kafka_resp_err_t code, void *opaque)
+{
+    (void)handle, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation;
+    (void)round_trip, (void)code;
+    txbox_kafka_client *client = opaque;
+    if (size > 0 && api != API_VERSIONS && api != API_SASL_HANDSHAKE &&
+        api != API_SASL_AUTHENTICATE)
+        client->answered = true;
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): librdkafka sets the signature
+static rd_kafka_resp_err_t on_new(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *client,
+                                  char *why, size_t why_size)
+{
+    (void)conf, (void)why, (void)why_size;
+    return rd_kafka_interceptor_add_on_response_received(handle, "txbox", on_response, client);
+}
+
+void txbox_kafka_queue_wakes(rd_kafka_queue_t *queue, const txbox_waker *waker)
+{
+    const uint64_t one = 1;
+    rd_kafka_queue_io_event_enable(queue, waker->fd, &one, sizeof one);
+}
+
+txbox_code txbox_kafka_client_start(txbox_kafka_client *client, rd_kafka_type_t type,
+                                    rd_kafka_conf_t *conf, txbox_error *err)
+{
+    *client = (txbox_kafka_client){.owner = client->owner,
+                                   .waker = client->waker,
+                                   .timeout_ms = client->timeout_ms,
+                                   .answered_ms = txbox_now_ms()};
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_interceptor_add_on_new(conf, "txbox", on_new, client);
+
+    char why[384];
+    client->handle = rd_kafka_new(type, conf, why, sizeof why);
+    if (client->handle == NULL) {
+        rd_kafka_conf_destroy(conf);
+        return txbox_error_set(err, TXBOX_INVALID, "Kafka settings: %s", why);
+    }
+    rd_kafka_queue_t *queue = rd_kafka_queue_get_main(client->handle);
+    txbox_kafka_queue_wakes(queue, client->waker);
+    rd_kafka_queue_destroy(queue);
+    return TXBOX_OK;
+}
+
+char *txbox_kafka_client_property(const txbox_kafka_client *client, const char *name)
+{
+    size_t size = 0;
+    rd_kafka_conf_get(rd_kafka_conf(client->handle), name, NULL, &size);
+    char *value = txbox_alloc(size + 1, 1);
+    rd_kafka_conf_get(rd_kafka_conf(client->handle), name, value, &size);
+    return value;
+}
+
+/* Kafka 4 refuses the nonce of an older librdkafka, and it looks like a wrong password. */
+static bool failed_with_old_scram(const txbox_kafka_client *client)
+{
+    return strstr(client->trouble, "SASL mechanism SCRAM") != NULL &&
+           !txbox_kafka_library_is(2, 6, 1);
+}
+
+static txbox_code explain_loss(const txbox_kafka_client *client, txbox_error *err)
+{
+    if (failed_with_old_scram(client))
+        return txbox_error_set(err, TXBOX_UNAVAILABLE,
+                               "Kafka: the SCRAM login failed. Kafka 4 refuses even the right "
+                               "password from a librdkafka before 2.6.1, and this is %s: upgrade "
+                               "it, or use PLAIN over TLS. %s",
+                               rd_kafka_version_str(), client->trouble);
+    if (client->lost)
+        return txbox_error_set(err, TXBOX_UNAVAILABLE, "Kafka: %s", client->trouble);
+    return txbox_error_set(err, TXBOX_TIMEOUT, "Kafka: no broker has answered for %.1fs%s%s",
+                           (double)client->timeout_ms / 1000, client->trouble[0] ? ": " : "",
+                           client->trouble);
+}
+
+txbox_code txbox_kafka_client_connect(txbox_kafka_client *client, txbox_error *err)
+{
+    int64_t deadline_ms = txbox_now_ms() + client->timeout_ms;
+    while (!client->answered) {
+        txbox_waker_sleep_us(client->waker, CONNECT_POLL_US);
+        rd_kafka_poll(client->handle, 0);
+        if (client->lost || txbox_now_ms() >= deadline_ms)
+            return explain_loss(client, err);
+    }
+    return TXBOX_OK;
+}
+
+/* Nobody waits for the reply: on_response() sees it. A consumer asks often enough by itself. */
+void txbox_kafka_client_probe(txbox_kafka_client *client)
+{
+    int64_t now_ms = txbox_now_ms();
+    if (rd_kafka_type(client->handle) != RD_KAFKA_PRODUCER ||
+        now_ms - client->probed_ms < PROBE_EVERY_MS)
+        return;
+    client->probed_ms = now_ms;
+    const rd_kafka_metadata_t *metadata;
+    if (rd_kafka_metadata(client->handle, 0, NULL, &metadata, 0) == RD_KAFKA_RESP_ERR_NO_ERROR)
+        rd_kafka_metadata_destroy(metadata);
+}
+
+txbox_code txbox_kafka_client_check(txbox_kafka_client *client, txbox_error *err)
+{
+    if (client->lost)
+        return explain_loss(client, err);
+    int64_t now_ms = txbox_now_ms(), third_ms = client->timeout_ms / 3;
+    if (atomic_exchange(&client->answered, false)) {
+        client->answered_ms = now_ms;
+        client->silent_ms = 0;
+        client->trouble[0] = '\0';
+    }
+    if (now_ms - client->answered_ms < third_ms)
+        return TXBOX_OK;
+    if (client->silent_ms == 0)
+        client->silent_ms = now_ms;
+    txbox_kafka_client_probe(client);
+    return now_ms - client->silent_ms < 2 * third_ms ? TXBOX_OK : explain_loss(client, err);
+}
+
+void txbox_kafka_client_stop(txbox_kafka_client *client)
+{
+    if (client->handle != NULL)
+        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    client->handle = NULL;
+}

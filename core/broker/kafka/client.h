@@ -1,0 +1,45 @@
+/* One librdkafka client, and whether the cluster still answers it.
+ *
+ * librdkafka retries for ever and in silence. This turns that into an error with a cause. */
+#pragma once
+
+#include "core/base/waker.h"
+#include "core/broker/kafka/config.h"
+
+#include <stdatomic.h>
+
+/* It is librdkafka's opaque pointer, so it must not move while it runs. */
+typedef struct {
+    rd_kafka_t *handle; /* NULL while stopped */
+    void *owner;
+    const txbox_waker *waker; /* woken when rd_kafka_poll() has something to serve */
+    int64_t timeout_ms;
+
+    atomic_bool answered; /* since the last check; set by librdkafka's threads */
+    int64_t answered_ms, probed_ms;
+    int64_t silent_ms; /* when a silence was noticed; 0 if there is none */
+    bool lost;
+    char trouble[384]; /* the latest connection error */
+} txbox_kafka_client;
+
+/* Takes `conf`. `owner`, `waker` and `timeout_ms` must be set. Does not wait. */
+txbox_code txbox_kafka_client_start(txbox_kafka_client *client, rd_kafka_type_t type,
+                                    rd_kafka_conf_t *conf, txbox_error *err);
+
+/* Waits for the cluster's first answer. */
+txbox_code txbox_kafka_client_connect(txbox_kafka_client *client, txbox_error *err);
+
+/* Fails once every broker is down, or none has answered for the timeout. */
+txbox_code txbox_kafka_client_check(txbox_kafka_client *client, txbox_error *err);
+
+/* Asks the cluster for a sign of life, unless it has just been asked. Does not wait. */
+void txbox_kafka_client_probe(txbox_kafka_client *client);
+
+/* Drops whatever is queued, with no more callbacks. Topics and queues must be destroyed first. */
+void txbox_kafka_client_stop(txbox_kafka_client *client);
+
+/* Wakes `waker` when the queue stops being empty. */
+void txbox_kafka_queue_wakes(rd_kafka_queue_t *queue, const txbox_waker *waker);
+
+/* A property's value in use, or "". Caller frees. */
+char *txbox_kafka_client_property(const txbox_kafka_client *client, const char *name);

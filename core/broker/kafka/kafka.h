@@ -1,0 +1,10 @@
+/* The entries of txbox_kafka_driver. */
+#pragma once
+
+#include "core/broker/driver.h"
+
+txbox_code txbox_kafka_sink_open(txbox_sink **out, const txbox_settings *settings,
+                                 txbox_error *err);
+txbox_code txbox_kafka_source_open(txbox_source **out, const txbox_settings *settings,
+                                   const txbox_subscription *subscription, txbox_error *err);
+void txbox_kafka_inspect(const txbox_settings *settings, const txbox_inspection *inspection);

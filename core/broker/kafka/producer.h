@@ -1,0 +1,115 @@
+/* What the sink's files share.
+ *
+ * Left alone, librdkafka lets a message overtake a failed one, blames a whole batch for one record,
+ * and retries some failures for ever. So each topic is in one of two lanes, each its own client:
+ *
+ *               any failure, or a stall
+ *     fast  ------------------------------>  careful
+ *           <------------------------------
+ *               a while with no failure
+ *
+ * The fast lane batches and lets a key have many messages pending. It only ever says STORED or
+ * UNKNOWN. The careful lane sends each message as its own batch, with no retry, so that Kafka's
+ * answer is that message's verdict.
+ */
+#pragma once
+
+#include "core/broker/driver.h"
+#include "core/broker/kafka/client.h"
+
+#include <uthash.h>
+#include <utlist.h>
+
+/* What the fast lane's present client knows of a partition. */
+typedef struct {
+    int64_t stored_ms; /* when it last stored a message there; 0 if never */
+    int64_t next_offset;
+    bool scouting; /* one message is out alone, and the rest wait for it */
+    bool failed;
+} txbox_kafka_partition;
+
+typedef struct {
+    txbox_verdict verdict;
+    const char *reason, *error;
+} txbox_kafka_outcome;
+
+typedef struct {
+    char *name;
+    UT_hash_handle hh;
+    bool refuses_backdating;
+    atomic_int partitions_seen; /* by the partitioner, which can run in librdkafka's thread */
+
+    rd_kafka_topic_t *fast;
+    txbox_kafka_partition *partitions;
+    int32_t partition_count; /* 0 until the first message is stored */
+    bool scouting;           /* that first message is out */
+
+    rd_kafka_topic_t *careful;
+    size_t careful_pending;
+    bool is_careful;
+    int64_t failed_ms, probation_ms;
+    int64_t blocked_until_ms;
+    txbox_kafka_outcome blocked;
+} txbox_kafka_topic;
+
+/* An accepted message, from send to report. It is always in one list. */
+typedef struct txbox_kafka_parcel {
+    txbox_message message;
+    void *token;
+    txbox_kafka_topic *topic;
+    int32_t partition; /* RD_KAFKA_PARTITION_UA leaves it to the partitioner */
+    bool is_held, is_backdated;
+    int64_t sent_ms;
+    txbox_kafka_outcome outcome;
+    struct txbox_kafka_parcel *prev, *next;
+} txbox_kafka_parcel;
+
+typedef struct {
+    txbox_sink base;
+    txbox_settings settings;
+    txbox_waker waker;
+    int64_t now_ms; /* as of the last poll */
+    uint32_t round; /* counts polls */
+    txbox_kafka_topic *topics;
+    size_t parcel_count, parcel_bytes;
+    txbox_kafka_parcel *settled;
+    size_t unreported_failures; /* among the settled */
+
+    struct {
+        txbox_kafka_client client;
+        txbox_kafka_parcel *parcels; /* in the order of sending */
+        size_t held, unanswered;
+        bool may_release;
+        int64_t retire_by_ms; /* 0 unless the client is being replaced */
+    } fast;
+
+    struct {
+        txbox_kafka_client client;
+        txbox_kafka_parcel *parcels;
+        bool is_needed; /* the client starts only then */
+    } careful;
+} txbox_kafka_sink;
+
+typedef void txbox_kafka_on_answer(rd_kafka_t *, const rd_kafka_message_t *, void *client);
+
+/* producer.c */
+txbox_code txbox_kafka_producer_start(txbox_kafka_sink *sink, txbox_kafka_client *client,
+                                      txbox_kafka_role role, txbox_kafka_on_answer *on_answer,
+                                      txbox_error *err);
+rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_client *client, rd_kafka_topic_t **handle,
+                                        txbox_kafka_parcel *parcel);
+/* Moves the parcel from its lane's list to those that poll will report. */
+void txbox_kafka_settle(txbox_kafka_sink *sink, txbox_kafka_parcel **list,
+                        txbox_kafka_parcel *parcel, txbox_kafka_outcome outcome);
+
+/* fast_lane.c. Stopping settles all its parcels as UNKNOWN. */
+txbox_code txbox_kafka_fast_start(txbox_kafka_sink *sink, txbox_error *err);
+void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
+txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err);
+void txbox_kafka_fast_stop(txbox_kafka_sink *sink);
+
+/* careful_lane.c. Send takes the parcel only if the verdict is PENDING. */
+void txbox_kafka_careful_admit(txbox_kafka_sink *sink, txbox_kafka_topic *topic);
+txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
+txbox_code txbox_kafka_careful_start(txbox_kafka_sink *sink, txbox_error *err);
+void txbox_kafka_careful_stop(txbox_kafka_sink *sink);

@@ -1,0 +1,164 @@
+/* The sink: bounds what is pending, picks each message's lane, and reports. See producer.h. */
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/broker/kafka/kafka.h"
+#include "core/broker/kafka/producer.h"
+#include "core/broker/kafka/record.h"
+
+enum {
+    PENDING_MAX = 32768,
+    PENDING_BYTES_MAX = 16 * 1024 * 1024,
+    /* librdkafka never forgets a topic, so past this many the clients are replaced. */
+    TOPICS_MAX = 4096,
+    /* Deadlines are looked at this often during a long wait. */
+    TICK_US = 50000,
+};
+
+static txbox_kafka_topic *find_topic(txbox_kafka_sink *sink, txbox_bytes name)
+{
+    txbox_kafka_topic *topic;
+    HASH_FIND(hh, sink->topics, name.data, name.size, topic);
+    return topic;
+}
+
+static txbox_kafka_topic *add_topic(txbox_kafka_sink *sink, txbox_bytes name)
+{
+    txbox_kafka_topic *topic = txbox_alloc(1, sizeof *topic);
+    topic->name = txbox_format("%.*s", (int)name.size, name.data);
+    HASH_ADD_KEYPTR(hh, sink->topics, topic->name, name.size, topic);
+    return topic;
+}
+
+static void forget_topics(txbox_kafka_sink *sink)
+{
+    txbox_kafka_fast_stop(sink);
+    txbox_kafka_careful_stop(sink);
+    txbox_kafka_topic *topic = sink->topics;
+    HASH_CLEAR(hh, sink->topics);
+    for (txbox_kafka_topic *next; topic != NULL; topic = next) {
+        next = topic->hh.next;
+        free(topic->name);
+        free(topic);
+    }
+}
+
+static bool is_full(const txbox_kafka_sink *sink)
+{
+    return sink->fast.retire_by_ms != 0 || sink->parcel_count >= PENDING_MAX ||
+           sink->parcel_bytes >= PENDING_BYTES_MAX || HASH_COUNT(sink->topics) >= TOPICS_MAX;
+}
+
+static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *token)
+{
+    txbox_kafka_sink *sink = (txbox_kafka_sink *)base;
+    if (is_full(sink))
+        return (txbox_report){token, TXBOX_SENT_FULL};
+    txbox_kafka_topic *topic = find_topic(sink, msg->topic);
+    if (topic == NULL && !txbox_kafka_topic_is_valid(msg->topic))
+        return (txbox_report){token, TXBOX_SENT_REFUSED, "invalid_topic", TXBOX_KAFKA_TOPIC_RULE};
+    if (topic == NULL)
+        topic = add_topic(sink, msg->topic);
+
+    txbox_kafka_parcel *parcel = txbox_realloc(NULL, 1, sizeof *parcel);
+    *parcel = (txbox_kafka_parcel){*msg, token, topic, RD_KAFKA_PARTITION_UA};
+    txbox_kafka_outcome outcome = {TXBOX_SENT_PENDING};
+    if (topic->is_careful)
+        outcome = txbox_kafka_careful_send(sink, parcel);
+    else
+        txbox_kafka_fast_send(sink, parcel);
+
+    if (outcome.verdict == TXBOX_SENT_PENDING) {
+        sink->parcel_count++;
+        sink->parcel_bytes += txbox_message_size(msg);
+    } else {
+        free(parcel);
+    }
+    return (txbox_report){token, outcome.verdict, outcome.reason, outcome.error};
+}
+
+/* A failure that is settled but not yet reported is still pending to the caller. */
+static bool sink_can_follow(txbox_sink *base, const txbox_message *msg)
+{
+    txbox_kafka_sink *sink = (txbox_kafka_sink *)base;
+    const txbox_kafka_topic *topic = find_topic(sink, msg->topic);
+    return topic != NULL && !topic->is_careful && topic->careful_pending == 0 &&
+           sink->fast.retire_by_ms == 0 && sink->unreported_failures == 0;
+}
+
+static txbox_code serve(txbox_kafka_sink *sink, txbox_error *err)
+{
+    sink->now_ms = txbox_now_ms();
+    txbox_waker_sleep_us(&sink->waker, 0);
+    if (HASH_COUNT(sink->topics) >= TOPICS_MAX && sink->parcel_count == 0) {
+        forget_topics(sink);
+        return txbox_kafka_fast_start(sink, err);
+    }
+    if (sink->careful.client.handle != NULL)
+        rd_kafka_poll(sink->careful.client.handle, 0);
+    if (txbox_kafka_fast_serve(sink, err) != TXBOX_OK)
+        return err->code;
+    if (sink->careful.is_needed && sink->careful.client.handle == NULL)
+        return txbox_kafka_careful_start(sink, err);
+    return TXBOX_OK;
+}
+
+static txbox_report take_report(txbox_kafka_sink *sink)
+{
+    txbox_kafka_parcel *parcel = sink->settled;
+    DL_DELETE(sink->settled, parcel);
+    txbox_kafka_outcome outcome = parcel->outcome;
+    txbox_report report = {parcel->token, outcome.verdict, outcome.reason, outcome.error};
+    sink->unreported_failures -= outcome.verdict != TXBOX_SENT_STORED;
+    sink->parcel_count--;
+    sink->parcel_bytes -= txbox_message_size(&parcel->message);
+    free(parcel);
+    return report;
+}
+
+static txbox_code sink_poll(txbox_sink *base, int64_t wait_us, txbox_report *reports,
+                            size_t capacity, size_t *count, txbox_error *err)
+{
+    txbox_kafka_sink *sink = (txbox_kafka_sink *)base;
+    sink->round++;
+    int64_t deadline_us = txbox_now_us() + wait_us;
+    for (;;) {
+        if (serve(sink, err) != TXBOX_OK)
+            return err->code;
+        int64_t left_us = deadline_us - txbox_now_us();
+        if (sink->settled != NULL || left_us <= 0)
+            break;
+        txbox_waker_sleep_us(&sink->waker, MIN(left_us, TICK_US));
+    }
+    while (*count < capacity && sink->settled != NULL)
+        reports[(*count)++] = take_report(sink);
+    return TXBOX_OK;
+}
+
+static void sink_close(txbox_sink *base)
+{
+    txbox_kafka_sink *sink = (txbox_kafka_sink *)base;
+    forget_topics(sink);
+    while (sink->settled != NULL)
+        take_report(sink);
+    txbox_waker_destroy(&sink->waker);
+    free(sink);
+}
+
+txbox_code txbox_kafka_sink_open(txbox_sink **out, const txbox_settings *settings, txbox_error *err)
+{
+    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close};
+    txbox_kafka_sink *sink = txbox_alloc(1, sizeof *sink);
+    sink->base.ops = &ops;
+    sink->settings = *settings;
+    txbox_waker_init(&sink->waker);
+
+    txbox_code rc = txbox_kafka_fast_start(sink, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_kafka_client_connect(&sink->fast.client, err);
+    sink->now_ms = txbox_now_ms();
+    if (rc == TXBOX_OK)
+        *out = &sink->base;
+    else
+        sink_close(&sink->base);
+    return rc;
+}
