@@ -10,8 +10,8 @@ txbox_code txbox_guards_start(txbox_consumer *consumer, txbox_error *err);
 /* Once no handler runs. Also for a consumer that never started. */
 void txbox_guards_free(txbox_consumer *consumer);
 
-/* Calls the attempt's handler, or else concludes that its message must wait. While no limit is set
- * and nothing is failing, it takes no lock. */
+/* Calls the attempt's handler, or else concludes that its message must wait. With no limit set,
+ * it costs two brief locks. */
 txbox_outcome txbox_guard_run(txbox_tx *tx);
 
 /* True while every handler turns new messages away, so that fetching more would only park them.

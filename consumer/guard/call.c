@@ -1,0 +1,110 @@
+#include "consumer/guard/call.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/resilience/retry_after.h"
+
+#include <inttypes.h>
+#include <openssl/sha.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *const txbox_call_outcome_names[] = {"success", "refused", "unavailable", "failed",
+                                                "unknown"};
+
+/* Services remember these keys, so the recipe must never change. */
+static void derive_key(txbox_call *call, uint32_t ordinal)
+{
+    const txbox_bytes parts[] = {
+        txbox_bytes_of(txbox_tx_handler(call->tx)->consumer->name),
+        txbox_tx_message(call->tx)->id,
+        txbox_bytes_of(call->dependency->name),
+        txbox_bytes_of(call->request->name),
+    };
+    txbox_buffer input = {0};
+    for (size_t i = 0; i < TXBOX_LENGTH(parts); i++) {
+        txbox_buffer_add_u32(&input, (uint32_t)parts[i].size);
+        txbox_buffer_add(&input, parts[i].data, parts[i].size);
+    }
+    txbox_buffer_add_u32(&input, ordinal);
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)input.data, input.size, hash);
+    txbox_buffer_free(&input);
+
+    /* Version 4, the only one that some services accept. */
+    hash[6] = (hash[6] & 0x0f) | 0x40;
+    hash[8] = (hash[8] & 0x3f) | 0x80;
+    char *next = call->key;
+    for (int i = 0; i < 16; i++)
+        next += sprintf(next, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", hash[i]);
+}
+
+void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,
+                     const txbox_request *request, uint32_t ordinal)
+{
+    *call = (txbox_call){.tx = tx, .dependency = dependency, .request = request};
+    pthread_mutex_lock(&dependency->gate.lock);
+    txbox_settings_refresh(&dependency->settings);
+    call->settings = dependency->settings;
+    pthread_mutex_unlock(&dependency->gate.lock);
+    if (dependency->gate.consumer->guards->is_rehearsing)
+        call->settings.limit_rate = 0;
+    derive_key(call, ordinal);
+}
+
+txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,
+                                  int64_t time_ms)
+{
+    call->deadline_ms = txbox_now_ms() + time_ms;
+    call->reply = txbox_bytes_of("");
+    txbox_call_outcome outcome = run(call, argument);
+    return (unsigned)outcome < TXBOX_CALL_OUTCOMES ? outcome : TXBOX_CALL_UNKNOWN;
+}
+
+const char *txbox_call_key(const txbox_call *call)
+{
+    return call->key;
+}
+
+int64_t txbox_call_time_left_ms(const txbox_call *call)
+{
+    int64_t left_ms = call->deadline_ms - txbox_now_ms();
+    return MAX(left_ms, 1);
+}
+
+int64_t txbox_call_deadline_unix_ms(const txbox_call *call)
+{
+    return txbox_wall_us() / 1000 + txbox_call_time_left_ms(call);
+}
+
+/* The header takes eight digits, which is more than the longest `call.timeout`. */
+const char *txbox_call_grpc_timeout(txbox_call *call)
+{
+    snprintf(call->grpc_timeout, sizeof call->grpc_timeout, "%" PRId64 "m",
+             txbox_call_time_left_ms(call));
+    return call->grpc_timeout;
+}
+
+void txbox_call_set_reply(txbox_call *call, const void *data, size_t size)
+{
+    size = data ? size : 0;
+    char *copy = txbox_scratch(call->tx, size + 1);
+    if (size > 0)
+        memcpy(copy, data, size);
+    call->reply = (txbox_bytes){copy, size};
+}
+
+void txbox_call_set_retry_after(txbox_call *call, int64_t delay_ms)
+{
+    call->retry_after_ms = MIN(delay_ms, TXBOX_RETRY_AFTER_MAX_MS);
+}
+
+txbox_call_outcome txbox_call_explain(txbox_call *call, txbox_call_outcome outcome,
+                                      const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->explanation, sizeof call->explanation, format, arguments);
+    va_end(arguments);
+    return outcome;
+}

@@ -1,0 +1,30 @@
+/* One call to a dependency. */
+#pragma once
+
+#include "consumer/guard/guards.h"
+
+struct txbox_call {
+    txbox_tx *tx;
+    txbox_dependency *dependency;
+    const txbox_request *request;
+    txbox_settings settings; /* the dependency's, as the call began */
+    char key[TXBOX_CALL_KEY_SIZE];
+    int64_t deadline_ms;
+
+    /* What its function has said. */
+    txbox_bytes reply;
+    int64_t retry_after_ms;
+    char explanation[256];
+
+    char grpc_timeout[24];
+};
+
+extern const char *const txbox_call_outcome_names[TXBOX_CALL_OUTCOMES];
+
+/* `ordinal` is the number of the attempt's earlier calls with this dependency and name. */
+void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,
+                     const txbox_request *request, uint32_t ordinal);
+
+/* Gives `run` up to `time_ms`. */
+txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,
+                                  int64_t time_ms);

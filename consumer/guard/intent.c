@@ -1,0 +1,172 @@
+#include "consumer/guard/intent.h"
+
+#include "consumer/guard/call.h"
+#include "consumer/guard/intent.sql.h"
+#include "consumer/guard/side.h"
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/store/row.h"
+
+#include <stdio.h>
+#include <utlist.h>
+
+enum {
+    RECORDING_TIME_MS = 2000, /* granted even past the deadline: the other choice is doubt */
+    SWEEP_EVERY_MS = 10 * 60 * 1000,
+};
+
+typedef struct txbox_outcome_record {
+    txbox_buffer message_id, reply;
+    char key[TXBOX_CALL_KEY_SIZE];
+    char xact[24];
+    const char *outcome; /* NULL if the call did nothing */
+    struct txbox_outcome_record *next;
+} outcome_record;
+
+static void free_record(outcome_record *record)
+{
+    txbox_buffer_free(&record->message_id);
+    txbox_buffer_free(&record->reply);
+    free(record);
+}
+
+void txbox_intents_init(txbox_intents *intents)
+{
+    *intents = (txbox_intents){0};
+    pthread_mutex_init(&intents->lock, NULL);
+}
+
+void txbox_intents_destroy(txbox_intents *intents)
+{
+    outcome_record *record, *next;
+    LL_FOREACH_SAFE (intents->unrecorded, record, next)
+        free_record(record);
+    pthread_mutex_destroy(&intents->lock);
+}
+
+static const txbox_consumer *consumer_of(const txbox_tx *tx)
+{
+    return txbox_tx_handler(tx)->consumer;
+}
+
+static outcome_record *new_record(const txbox_intent *intent, const txbox_call *call,
+                                  txbox_call_outcome outcome)
+{
+    outcome_record *record = txbox_alloc(1, sizeof *record);
+    txbox_bytes id = txbox_tx_message(call->tx)->id;
+    txbox_buffer_add(&record->message_id, id.data, id.size);
+    memcpy(record->key, call->key, sizeof record->key);
+    snprintf(record->xact, sizeof record->xact, "%s", intent->xact);
+    if (outcome == TXBOX_CALL_SUCCESS || outcome == TXBOX_CALL_REFUSED) {
+        record->outcome = txbox_call_outcome_names[outcome];
+        txbox_buffer_add(&record->reply, call->reply.data, call->reply.size);
+    }
+    return record;
+}
+
+static txbox_code save(txbox_db *db, int64_t owner, const outcome_record *record, txbox_error *err)
+{
+    return txbox_side_query(db, NULL, err, sql_end_call, owner,
+                            txbox_bytes_value(txbox_buffer_bytes(&record->message_id)), record->key,
+                            record->xact, record->outcome,
+                            txbox_bytes_value(txbox_buffer_bytes(&record->reply)));
+}
+
+/* No call begins until these are saved, so there are never more of them than workers. */
+static void save_later(txbox_intents *intents, outcome_record *record)
+{
+    pthread_mutex_lock(&intents->lock);
+    LL_PREPEND(intents->unrecorded, record);
+    pthread_mutex_unlock(&intents->lock);
+}
+
+static txbox_code catch_up(txbox_intents *intents, txbox_db *db, int64_t owner, txbox_error *err)
+{
+    txbox_code rc = TXBOX_OK;
+    pthread_mutex_lock(&intents->lock);
+    while (intents->unrecorded && (rc = save(db, owner, intents->unrecorded, err)) == TXBOX_OK) {
+        outcome_record *saved = intents->unrecorded;
+        intents->unrecorded = saved->next;
+        free_record(saved);
+    }
+    bool sweeps = rc == TXBOX_OK && txbox_now_ms() >= intents->sweep_at_ms;
+    if (sweeps)
+        intents->sweep_at_ms = txbox_now_ms() + SWEEP_EVERY_MS;
+    pthread_mutex_unlock(&intents->lock);
+    return sweeps ? txbox_side_query(db, NULL, err, sql_sweep_calls, owner) : rc;
+}
+
+static txbox_intent_state read_verdict(const PGresult *rows, txbox_call *call)
+{
+    txbox_bytes verdict = txbox_row_bytes(rows, 0, 0), reply = txbox_row_bytes(rows, 0, 1);
+    if (txbox_bytes_are(verdict, "new"))
+        return TXBOX_INTENT_NEW;
+    if (txbox_bytes_are(verdict, "in_doubt"))
+        return TXBOX_INTENT_IN_DOUBT;
+    txbox_call_set_reply(call, reply.data, reply.size);
+    return txbox_bytes_are(verdict, "success") ? TXBOX_INTENT_SUCCEEDED : TXBOX_INTENT_REFUSED;
+}
+
+txbox_intent_state txbox_intent_begin(txbox_intent *intent, txbox_call *call, bool intends)
+{
+    txbox_tx *tx = call->tx;
+    intent->xact =
+        txbox_rows_text(txbox_query(tx, "SELECT pg_catalog.pg_current_xact_id()::text"), 0, 0);
+    intent->db = intent->xact ? txbox_tx_side_db(tx) : NULL;
+    if (intent->db == NULL)
+        return TXBOX_INTENT_FAILED;
+
+    txbox_intents *intents = &consumer_of(tx)->guards->intents;
+    int64_t owner = consumer_of(tx)->owner;
+    PGresult *rows = NULL;
+    txbox_error err;
+    txbox_code rc = catch_up(intents, intent->db, owner, &err);
+    if (rc == TXBOX_OK) {
+        rc = txbox_side_query(intent->db, &rows, &err, sql_begin_call, owner,
+                              txbox_bytes_value(txbox_tx_message(tx)->id), call->key,
+                              call->dependency->name, call->request->name, intent->xact, intends);
+        /* The intent may have committed all the same, for a call that will not be made. */
+        if (txbox_is_outage(rc))
+            save_later(intents, new_record(intent, call, TXBOX_CALL_FAILED));
+    }
+    if (rc != TXBOX_OK) {
+        txbox_tx_fail(tx, &err);
+        return TXBOX_INTENT_FAILED;
+    }
+    txbox_intent_state state = read_verdict(rows, call);
+    PQclear(rows);
+    return state;
+}
+
+void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
+                      txbox_call_outcome outcome)
+{
+    if (outcome == TXBOX_CALL_UNKNOWN)
+        return;
+    const txbox_consumer *consumer = consumer_of(call->tx);
+    outcome_record *record = new_record(intent, call, outcome);
+    int64_t time_ms = txbox_time_left_ms(call->tx);
+    txbox_db_set_deadline(intent->db, txbox_now_ms() + MAX(time_ms, RECORDING_TIME_MS));
+
+    /* The connection may have broken while the call ran. */
+    txbox_error err;
+    txbox_code rc = save(intent->db, consumer->owner, record, &err);
+    if (txbox_is_outage(rc) && txbox_db_connect(intent->db, &err) == TXBOX_OK)
+        rc = save(intent->db, consumer->owner, record, &err);
+    if (rc == TXBOX_OK) {
+        free_record(record);
+        return;
+    }
+    save_later(&consumer->guards->intents, record);
+    txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
+    txbox_log(TXBOX_LOG_WARN, "call.unrecorded", &context,
+              "%s ended as %s, which is kept in memory until it can be recorded: %s",
+              call->request->name, txbox_call_outcome_names[outcome], err.text);
+}
+
+void txbox_intent_queue_delete(txbox_tx *tx)
+{
+    int64_t owner = consumer_of(tx)->owner;
+    txbox_exec(tx, "SET LOCAL role TO DEFAULT"); /* the handler may have taken a lesser one */
+    txbox_exec(tx, sql_delete_calls, owner, txbox_bytes_value(txbox_tx_message(tx)->id));
+}

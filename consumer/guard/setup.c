@@ -1,0 +1,129 @@
+#include "consumer/guard/call.h"
+#include "consumer/guard/guard.h"
+#include "core/base/memory.h"
+#include "core/base/setting_table.h"
+
+#include <utlist.h>
+
+static txbox_guards *guards_of(txbox_consumer *consumer)
+{
+    if (consumer->guards == NULL) {
+        consumer->guards = txbox_alloc(1, sizeof *consumer->guards);
+        txbox_intents_init(&consumer->guards->intents);
+    }
+    return consumer->guards;
+}
+
+static txbox_guard *guard_of(txbox_handler *handler)
+{
+    if (handler->guard == NULL)
+        handler->guard = txbox_alloc(1, sizeof *handler->guard);
+    return handler->guard;
+}
+
+static const char *fault_in_name(const txbox_guards *guards, const char *name)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
+    size_t length = name ? strspn(name, allowed) : 0;
+    if (length == 0 || length > 100 || name[length] != '\0')
+        return "needs a name of 1 to 100 letters, digits, '-' and '_'";
+    const txbox_dependency *other;
+    LL_FOREACH (guards->dependencies, other)
+        if (txbox_setting_names_match(other->name, name))
+            return "is declared twice";
+    return NULL;
+}
+
+void txbox_consumer_depend_on(txbox_consumer *consumer, const char *name,
+                              txbox_idempotence idempotence)
+{
+    txbox_guards *guards = guards_of(consumer);
+    const char *fault = fault_in_name(guards, name);
+    if (fault != NULL) {
+        if (consumer->mistake.code == TXBOX_OK)
+            txbox_error_set(&consumer->mistake, TXBOX_INVALID, "the dependency \"%s\" %s",
+                            name ? name : "", fault);
+        return;
+    }
+    txbox_dependency *dependency = txbox_alloc(1, sizeof *dependency);
+    dependency->name = txbox_strdup(name);
+    dependency->is_idempotent = idempotence == TXBOX_IDEMPOTENT;
+    LL_APPEND(guards->dependencies, dependency);
+}
+
+txbox_dependency *txbox_guards_find_dependency(const txbox_guards *guards, const char *name)
+{
+    txbox_dependency *dependency = guards->dependencies;
+    while (dependency != NULL && !txbox_bytes_are(txbox_bytes_of(name), dependency->name))
+        dependency = dependency->next;
+    return dependency;
+}
+
+void txbox_handler_set_fallback(txbox_handler *handler, txbox_handler_fn fallback)
+{
+    handler->fallback = fallback;
+}
+
+void txbox_handler_set_toll(txbox_handler *handler,
+                            txbox_toll (*toll)(const txbox_message *msg, void *user))
+{
+    guard_of(handler)->toll = toll;
+}
+
+static void start_dependency(txbox_consumer *consumer, txbox_dependency *dependency)
+{
+    const char *name = dependency->name;
+    txbox_gate_init(&dependency->gate, consumer, TXBOX_SCOPE_DEPENDENCY, name);
+    txbox_settings_resolve(&dependency->settings, consumer->options, TXBOX_SCOPE_DEPENDENCY, name);
+    for (int i = 0; i < TXBOX_CALL_OUTCOMES; i++)
+        dependency->series.calls[i] =
+            txbox_series_of(dependency_calls_total, name, txbox_call_outcome_names[i]);
+    dependency->series.timeouts = txbox_series_of(dependency_timeouts_total, name);
+    dependency->series.seconds = txbox_series_of(dependency_call_seconds, name);
+}
+
+txbox_code txbox_guards_start(txbox_consumer *consumer, txbox_error *err)
+{
+    txbox_guards *guards = guards_of(consumer);
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        txbox_handler *handler = consumer->handlers[i];
+        txbox_gate_init(&guard_of(handler)->gate, consumer, TXBOX_SCOPE_HANDLER, handler->name);
+    }
+
+    const char **names = NULL;
+    size_t count = 0;
+    txbox_dependency *dependency;
+    LL_FOREACH (guards->dependencies, dependency) {
+        start_dependency(consumer, dependency);
+        names = txbox_realloc(names, count + 1, sizeof *names);
+        names[count++] = dependency->name;
+    }
+    txbox_code rc =
+        txbox_options_check_scope(consumer->options, TXBOX_SCOPE_DEPENDENCY, names, count, err);
+    free(names);
+    return rc;
+}
+
+void txbox_guards_free(txbox_consumer *consumer)
+{
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        txbox_handler *handler = consumer->handlers[i];
+        if (handler->guard != NULL)
+            txbox_gate_destroy(&handler->guard->gate);
+        free(handler->guard);
+        handler->guard = NULL;
+    }
+    if (consumer->guards == NULL)
+        return;
+    txbox_dependency *dependency, *next;
+    LL_FOREACH_SAFE (consumer->guards->dependencies, dependency, next) {
+        txbox_gate_destroy(&dependency->gate);
+        txbox_recent_clear(&dependency->failures);
+        free(dependency->name);
+        free(dependency);
+    }
+    txbox_intents_destroy(&consumer->guards->intents);
+    free(consumer->guards);
+    consumer->guards = NULL;
+}
