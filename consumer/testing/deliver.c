@@ -1,0 +1,137 @@
+/* The test's stand-ins for the broker and for the clock. */
+#include "consumer/batch.h"
+#include "consumer/guard/guards.h"
+#include "consumer/housekeeper.h"
+#include "consumer/testing/deliver.sql.h"
+#include "consumer/testing/test.h"
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/store/row.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <utlist.h>
+
+static const int64_t ADVANCE_MAX_MS = 3650LL * 24 * 3600 * 1000;
+
+/* It registers only now, because a test that only rehearses must write nothing. */
+static txbox_code get_ready(txbox_test *test, txbox_error *err)
+{
+    txbox_code rc = txbox_session_connect(test->session, NULL, err);
+    if (rc == TXBOX_OK && test->consumer->owner == 0)
+        rc = txbox_consumer_register(test->consumer, test->session->db, err);
+    return rc;
+}
+
+static txbox_code run(txbox_test *test, txbox_job *job, txbox_error *err)
+{
+    txbox_batch batch = {&job, 1, txbox_job_lane(test->consumer, job)};
+    txbox_code rc = txbox_batch_run(&batch, test->session, err);
+    while (rc == TXBOX_OK && batch.settled == 0 && job->free_reruns < 10)
+        rc = txbox_batch_run(&batch, test->session, err);
+    if (rc == TXBOX_OK && batch.settled == 0)
+        rc = txbox_error_set(err, TXBOX_TIMEOUT, "another transaction keeps the message locked");
+    return rc == TXBOX_OK ? txbox_test_collect_published(test, false, err) : rc;
+}
+
+static txbox_job *job_of(const txbox_test *test, const txbox_outgoing *message)
+{
+    char new_id[48];
+    snprintf(new_id, sizeof new_id, "test-%" PRIx64, (uint64_t)(txbox_random() * 0x1p48));
+    txbox_buffer headers = {0};
+    for (const char *const *pair = message->headers; pair != NULL && *pair != NULL; pair += 2)
+        txbox_headers_add(&headers, txbox_bytes_of(pair[0]), txbox_bytes_of(pair[1]));
+    const txbox_value *payload = &message->payload;
+    txbox_delivery delivery = {.partition = -1, .offset = -1};
+    delivery.message = txbox_message_copy(&(txbox_message){
+        .topic = txbox_bytes_of(message->topic),
+        .key = txbox_bytes_of(message->key),
+        .id = txbox_bytes_of(message->id ? message->id : new_id),
+        .type = txbox_bytes_of(message->type),
+        .headers = txbox_buffer_bytes(&headers),
+        .payload = payload->kind == TXBOX_VALUE_TEXT ? txbox_bytes_of(payload->data)
+                                                     : (txbox_bytes){payload->data, payload->size},
+    });
+    txbox_buffer_free(&headers);
+
+    txbox_identity identity = {0};
+    const txbox_settings *settings = &test->session->settings[test->consumer->handler_count];
+    txbox_job *job = txbox_job_from_delivery(test->consumer, settings, &identity, &delivery);
+    txbox_identity_free(&identity);
+    return job;
+}
+
+const txbox_test_result *txbox_test_deliver(txbox_test *test, const txbox_outgoing *message)
+{
+    txbox_test_entry *entry = txbox_test_add_entry(test);
+    txbox_error err = {TXBOX_INVALID, "", "a message needs a topic"};
+    txbox_job *job = message->topic ? job_of(test, message) : NULL;
+    if (job != NULL && get_ready(test, &err) == TXBOX_OK && run(test, job, &err) == TXBOX_OK) {
+        entry->id_hash = job->id_hash;
+        entry->payload_hash = txbox_digest(job->message->payload);
+        txbox_test_describe(&entry->result, job);
+    } else {
+        txbox_test_describe_error(&entry->result, &err);
+    }
+    txbox_job_free(job);
+    return &entry->result;
+}
+
+static void update_result(txbox_test *test, const txbox_job *job)
+{
+    int64_t payload_hash = txbox_digest(job->message->payload);
+    txbox_test_entry *entry;
+    DL_FOREACH (test->entries, entry) {
+        if (entry->id_hash == job->id_hash && entry->payload_hash == payload_hash) {
+            txbox_test_describe(&entry->result, job);
+            return;
+        }
+    }
+}
+
+static txbox_code run_parked(txbox_test *test, int64_t number, txbox_error *err)
+{
+    txbox_array numbers = {0};
+    txbox_array_add_bigint(&numbers, number);
+    txbox_job *job;
+    txbox_code rc = txbox_jobs_load(test->consumer, test->session->db, &numbers, 1, &job, err);
+    txbox_array_free(&numbers);
+    if (rc == TXBOX_OK && job == NULL)
+        return txbox_error_set(err, TXBOX_INVALID, "something else is running this consumer");
+    if (rc == TXBOX_OK && (rc = run(test, job, err)) == TXBOX_OK)
+        update_result(test, job);
+    txbox_jobs_free(job);
+    return rc;
+}
+
+static txbox_code pass_time(txbox_test *test, int64_t ms, txbox_error *err)
+{
+    test->consumer->guards->clock_ahead_us += ms * 1000;
+    int64_t owner = test->consumer->owner;
+    return ms > 0 ? txbox_db_query(test->session->db, NULL, err, sql_pass_time, owner, ms)
+                  : TXBOX_OK;
+}
+
+txbox_code txbox_test_advance(txbox_test *test, int64_t ms, txbox_error *err)
+{
+    if (ms < 0 || ms > ADVANCE_MAX_MS)
+        return txbox_error_set(err, TXBOX_INVALID, "the clock advances by 0 ms to 10 years");
+    txbox_code rc = get_ready(test, err);
+    int64_t owner = test->consumer->owner;
+    while (rc == TXBOX_OK) {
+        PGresult *rows = NULL;
+        if (txbox_db_query(test->session->db, &rows, err, sql_next_due, owner) != TXBOX_OK)
+            return err->code;
+        int64_t number = PQntuples(rows) > 0 ? txbox_row_int(rows, 0, 0) : 0;
+        int64_t wait_ms = number != 0 ? txbox_row_int(rows, 0, 1) : 0;
+        PQclear(rows);
+
+        if (number == 0 || wait_ms > ms)
+            return pass_time(test, ms, err);
+        ms -= wait_ms;
+        rc = pass_time(test, wait_ms, err);
+        if (rc == TXBOX_OK)
+            rc = run_parked(test, number, err);
+    }
+    return rc;
+}
