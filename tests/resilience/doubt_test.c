@@ -1,0 +1,173 @@
+/* A call that is not idempotent is never made twice, unless an operator says so. */
+#include "scene.h"
+
+static void wait_for_doubts(scene *s, int times)
+{
+    wait_for_int(s->f->db, times,
+                 "SELECT count(*) FROM txbox.parked, jsonb_array_elements(history) setback"
+                 " WHERE state = 'dead' AND reason = 'in_doubt' AND setback ->> 'reason' = reason");
+}
+
+static void override(scene *s)
+{
+    sql(s->f->db, "UPDATE txbox.parked SET state = 'retrying', due_at = now(), overridden = true"
+                  " WHERE state = 'dead'");
+}
+
+static void assert_applied_with(scene *s, const char *reply, int calls)
+{
+    wait_for_text(s->f->db, reply, "SELECT reply FROM applied");
+    assert_int_equal(s->call_count, calls);
+    assert_int_equal(sql_int(s->f->db, "SELECT count(*) FROM txbox.call"), 0);
+}
+
+/* Returns the process that takes over. */
+static test_process *crash_at(scene *s, const char *point)
+{
+    fixture crashing = *s->f, *steady = s->f;
+    fixture_set(s->f = &crashing, "CRASHES", "1");
+    test_process *doomed = start_caller(s);
+    s->f = steady;
+    if (point != NULL)
+        send_messages(s, "m", 1, 1, point);
+    assert_int_equal(process_wait(doomed), 128 + SIGKILL);
+    return start_caller(s);
+}
+
+static void a_lost_reply_rests_in_doubt_until_it_is_overridden(fixture *f)
+{
+    scene *s = new_scene(f);
+    fixture_set(f, "FALLBACK", "1");
+    fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
+    fixture_set(f, "TXBOX_CALL_TIMEOUT", "1s");
+    s->holds = true;
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 1, 1, "order");
+    wait_for_doubts(s, 1);
+    s->holds = false;
+    assert_contains(sql_text(f->db, "SELECT error FROM txbox.parked"), call_for(s, "m1", 0).key);
+    assert_contains(process_log(caller), "call.in_doubt");
+
+    sql(f->db, "UPDATE txbox.parked SET state = 'retrying', due_at = now()");
+    wait_for_doubts(s, 2);
+    assert_int_equal(s->call_count, 1);
+
+    override(s);
+    assert_applied_with(s, "receipt 2", 2);
+    stop_caller(s, caller);
+}
+
+static void a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call(fixture *f)
+{
+    scene *s = new_scene(f);
+    test_process *caller = crash_at(s, "crash_during");
+    wait_for_doubts(s, 1);
+    assert_int_equal(s->call_count, 1);
+    stop_caller(s, caller);
+
+    override(s);
+    caller = crash_at(s, NULL);
+    wait_for_doubts(s, 2);
+    assert_int_equal(s->call_count, 2);
+    stop_caller(s, caller);
+}
+
+static void a_crash_after_the_call_uses_the_stored_reply(fixture *f)
+{
+    scene *s = new_scene(f);
+    test_process *caller = crash_at(s, "crash_after");
+    assert_applied_with(s, "receipt 1", 1);
+    stop_caller(s, caller);
+}
+
+static void an_idempotent_call_is_repeated_with_its_key_after_a_crash(fixture *f)
+{
+    scene *s = new_scene(f);
+    fixture_set(f, "IDEMPOTENT", "1");
+    test_process *caller = crash_at(s, "crash_during");
+    assert_applied_with(s, "receipt 2", 2);
+    assert_string_equal(s->calls[0].key, s->calls[1].key);
+    stop_caller(s, caller);
+}
+
+static void a_failed_transaction_does_not_repeat_a_call_that_succeeded(fixture *f)
+{
+    scene *s = new_scene(f);
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 1, 1, "retry_after_call");
+    assert_applied_with(s, "receipt 1", 1);
+    assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 3);
+    stop_caller(s, caller);
+}
+
+static void losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it(fixture *f)
+{
+    scene *s = new_scene(f);
+    fixture_set(f, "TXBOX_CALL_TIMEOUT", "2m");
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3m");
+    test_proxy *proxy = proxy_to(f->db->url);
+    fixture_set(f, "TXBOX_DATABASE_URL", proxy->url);
+    s->holds = true;
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 1, 1, "order");
+    wait_until(s->in_flight == 1);
+    proxy_cut(proxy);
+    s->holds = false;
+    process_wait_for_log(caller, "call.unrecorded");
+    proxy_resume(proxy);
+    assert_applied_with(s, "receipt 1", 1);
+    assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
+    stop_caller(s, caller);
+}
+
+static void no_call_is_made_after_a_statement_that_fails(fixture *f)
+{
+    scene *s = new_scene(f);
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 1, 1, "bad_sql");
+    wait_for_text(f->db, "22012", "SELECT sqlstate FROM txbox.parked WHERE state = 'dead'");
+    assert_int_equal(s->call_count, 0);
+    stop_caller(s, caller);
+}
+
+static void calls_work_through_pgbouncer(fixture *f)
+{
+    test_server *bouncer = server_start("pgbouncer", LIST("--in-front-of", shared_postgres_url()));
+    scene *s = new_scene(f);
+    fixture_set(f, "TXBOX_DATABASE_URL", url_with_port(f->db->url, server_port(bouncer, "port")));
+    fixture_set(f, "TXBOX_LIMIT_RATE", "1000/s");
+    fixture_set(f, "TXBOX_LIMIT_GLOBAL", "true");
+    fixture_set(f, "TXBOX_LIMIT_PER_TENANT", "true");
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 30, 10, "retry_after_call");
+    wait_for_applied(s, 30);
+    assert_int_equal(s->call_count, 30);
+    assert_int_equal(process_stop(caller), 0);
+}
+
+static void an_attempt_whose_transaction_has_ended_cannot_begin_a_call(fixture *f)
+{
+    const char *ended = sql_text(f->db, "SELECT pg_current_xact_id()");
+    assert_contains(sql_error(f->db,
+                              "SELECT txbox.begin_call(1, 'm', gen_random_uuid(), 'service',"
+                              " 'post', '%s', true)",
+                              ended),
+                    "40001");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call"), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        broker_test(a_lost_reply_rests_in_doubt_until_it_is_overridden),
+        broker_test(a_failed_transaction_does_not_repeat_a_call_that_succeeded),
+        broker_test(losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it),
+        rabbitmq_test(a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call),
+        rabbitmq_test(a_crash_after_the_call_uses_the_stored_reply),
+        rabbitmq_test(an_idempotent_call_is_repeated_with_its_key_after_a_crash),
+        rabbitmq_test(no_call_is_made_after_a_statement_that_fails),
+        rabbitmq_test(calls_work_through_pgbouncer),
+        database_test(an_attempt_whose_transaction_has_ended_cannot_begin_a_call),
+    };
+    return run_fixture_tests(tests);
+}
