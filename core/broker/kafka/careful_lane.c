@@ -9,6 +9,8 @@ enum {
     PROBATION_MAX_MS = 32000,
     /* After a broker has blocked one message, the next ones are turned away without asking. */
     BLOCKED_MS = 500,
+    /* When librdkafka first learns of a partition, it seems to have no leader for a moment. */
+    LEADERS_SETTLE_MS = 250,
 };
 
 static txbox_kafka_outcome refused(const char *reason, const char *error)
@@ -81,6 +83,10 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         topic->refuses_backdating = true;
         outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
     }
+    if (answer->err == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION) {
+        topic->leaders_known_ms = sink->now_ms + LEADERS_SETTLE_MS;
+        outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+    }
     if (outcome.verdict == TXBOX_SENT_BLOCKED) {
         topic->blocked = outcome;
         topic->blocked_until_ms = sink->now_ms + BLOCKED_MS;
@@ -98,8 +104,10 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     txbox_kafka_topic *topic = parcel->topic;
     if (sink->now_ms < topic->blocked_until_ms)
         return topic->blocked;
+    parcel->needs_leader = true;
     rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
-    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL)
+    if ((code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL) ||
+        (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION && sink->now_ms < topic->leaders_known_ms))
         return (txbox_kafka_outcome){TXBOX_SENT_FULL};
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
         topic->failed_ms = sink->now_ms;

@@ -17,17 +17,18 @@ enum { CONNECT_POLL_US = 2000, PROBE_EVERY_MS = 250 };
  * must be heard is a jump of the consumer's position, and a log line is the only sign of it. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
 {
-    (void)handle;
     if (level > LOG_WARNING || strcmp(facility, "OFFSET") != 0 || !strstr(text, "offset reset")) {
         txbox_log(TXBOX_LOG_DEBUG, "kafka.library", NULL, "%s %s", facility, text);
         return;
     }
-    txbox_series_add(txbox_series_of(kafka_offset_resets_total, NULL), 1);
-    txbox_log(TXBOX_LOG_ERROR, "kafka.records_lost", NULL,
+    char *group = txbox_kafka_property(handle, "group.id");
+    txbox_series_add(txbox_series_of(kafka_offset_resets_total, group), 1);
+    txbox_log(TXBOX_LOG_ERROR, "kafka.records_lost", &(txbox_log_context){.consumer = group},
               "Kafka no longer has the records that were next, so they were never handled; "
               "going on from the oldest that it has. Raise the topic's retention, and send them "
               "again with `txbox route rewind`: %s",
               text);
+    free(group);
 }
 
 static void on_error(rd_kafka_t *handle, int code, const char *text, void *opaque)
@@ -93,12 +94,13 @@ txbox_code txbox_kafka_client_start(txbox_kafka_client *client, rd_kafka_type_t 
     return TXBOX_OK;
 }
 
-char *txbox_kafka_client_property(const txbox_kafka_client *client, const char *name)
+char *txbox_kafka_property(const rd_kafka_t *handle, const char *name)
 {
+    const rd_kafka_conf_t *conf = rd_kafka_conf((rd_kafka_t *)handle);
     size_t size = 0;
-    rd_kafka_conf_get(rd_kafka_conf(client->handle), name, NULL, &size);
+    rd_kafka_conf_get(conf, name, NULL, &size);
     char *value = txbox_alloc(size + 1, 1);
-    rd_kafka_conf_get(rd_kafka_conf(client->handle), name, value, &size);
+    rd_kafka_conf_get(conf, name, value, &size);
     return value;
 }
 

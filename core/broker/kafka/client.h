@@ -42,4 +42,4 @@ void txbox_kafka_client_stop(txbox_kafka_client *client);
 void txbox_kafka_queue_wakes(rd_kafka_queue_t *queue, const txbox_waker *waker);
 
 /* A property's value in use, or "". Caller frees. */
-char *txbox_kafka_client_property(const txbox_kafka_client *client, const char *name);
+char *txbox_kafka_property(const rd_kafka_t *handle, const char *name);

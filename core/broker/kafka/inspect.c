@@ -178,8 +178,8 @@ static bool inspect_topic(inspector *self, const char *name)
 
 static void inspect_cluster(inspector *self)
 {
-    char *protocol = txbox_kafka_client_property(&self->client, "security.protocol");
-    char *batch_size = txbox_kafka_client_property(&self->client, "batch.size");
+    char *protocol = txbox_kafka_property(self->client.handle, "security.protocol");
+    char *batch_size = txbox_kafka_property(self->client.handle, "batch.size");
     txbox_inspection_report(self->inspection, TXBOX_FINDING_OK, "broker", NULL,
                             "connected to Kafka (%s)", protocol);
     self->batch_size = strtoll(batch_size, NULL, 10);

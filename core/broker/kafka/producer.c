@@ -14,7 +14,8 @@ static int32_t choose_partition(const rd_kafka_topic_t *handle, const void *key,
         return parcel->partition;
     int32_t chosen =
         rd_kafka_msg_partitioner_murmur2_random(handle, key, key_size, count, NULL, NULL);
-    return rd_kafka_topic_partition_available(handle, chosen) ? chosen : count;
+    bool fails = parcel->needs_leader && !rd_kafka_topic_partition_available(handle, chosen);
+    return fails ? count : chosen;
 }
 
 txbox_code txbox_kafka_producer_start(txbox_kafka_sink *sink, txbox_kafka_client *client,

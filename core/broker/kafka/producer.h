@@ -48,7 +48,7 @@ typedef struct {
     size_t careful_pending;
     bool is_careful;
     int64_t failed_ms, probation_ms;
-    int64_t blocked_until_ms;
+    int64_t leaders_known_ms, blocked_until_ms;
     txbox_kafka_outcome blocked;
 } txbox_kafka_topic;
 
@@ -59,6 +59,7 @@ typedef struct txbox_kafka_parcel {
     txbox_kafka_topic *topic;
     int32_t partition; /* RD_KAFKA_PARTITION_UA leaves it to the partitioner */
     bool is_held, is_backdated;
+    bool needs_leader; /* it fails at once if its partition has none */
     int64_t sent_ms;
     txbox_kafka_outcome outcome;
     struct txbox_kafka_parcel *prev, *next;

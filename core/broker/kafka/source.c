@@ -119,8 +119,8 @@ static void nudge_fetchers(kafka_source *source)
         (source->records_since_nudge < NUDGE_RECORDS && source->bytes_since_nudge < NUDGE_BYTES))
         return;
     source->records_since_nudge = source->bytes_since_nudge = 0;
-    char *user = txbox_kafka_client_property(&source->client, "sasl.username");
-    char *password = txbox_kafka_client_property(&source->client, "sasl.password");
+    char *user = txbox_kafka_property(source->client.handle, "sasl.username");
+    char *password = txbox_kafka_property(source->client.handle, "sasl.password");
     rd_kafka_error_destroy(rd_kafka_sasl_set_credentials(source->client.handle, user, password));
     free(user);
     free(password);
@@ -290,7 +290,7 @@ txbox_code txbox_kafka_source_open(txbox_source **out, const txbox_settings *set
     source->subscription = *subscription;
     txbox_waker_init(&source->waker);
     /* An alert on an increase needs the zero before it. */
-    txbox_series_add(txbox_series_of(kafka_offset_resets_total, NULL), 0);
+    txbox_series_add(txbox_series_of(kafka_offset_resets_total, subscription->consumer), 0);
 
     txbox_code rc = start_client(source, settings, err);
     if (rc == TXBOX_OK)
