@@ -1,0 +1,2 @@
+target_link_libraries(broker_shared PUBLIC consumer_shared)
+add_dependencies(broker_programs consumer_script_program)

@@ -1,0 +1,2 @@
+target_link_libraries(kafka_shared PUBLIC broker_shared)
+add_dependencies(kafka_programs consumer_script_program)
