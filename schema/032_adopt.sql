@@ -30,9 +30,11 @@ RETURN (SELECT jsonb_object_agg(key, value) FROM jsonb_each_text(nullif(headers,
 
 -- JSON with the escapes that Kafka Connect's JsonConverter chooses. They decide a key's partition.
 CREATE FUNCTION txbox.connect_json(value json) RETURNS text
-LANGUAGE plpgsql STABLE STRICT AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF value::text COLLATE "C" !~ E'\\\\u00[01][a-f]|[\\U00010000-\\U0010FFFF]' THEN
+    IF value IS NULL THEN
+        RETURN 'null';
+    ELSIF value::text COLLATE "C" !~ E'\\\\u00[01][a-f]|[\\U00010000-\\U0010FFFF]' THEN
         RETURN value::text;
     END IF;
     RETURN (
