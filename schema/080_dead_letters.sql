@@ -98,7 +98,8 @@ CREATE TRIGGER dead_letter_made AFTER INSERT ON txbox.parked FOR EACH ROW
 WHEN (NEW.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_letter();
 
 CREATE TRIGGER dead_letter_changed AFTER UPDATE ON txbox.parked FOR EACH ROW
-WHEN (OLD.state IN ('dead', 'discarded') OR NEW.state IN ('dead', 'discarded'))
+WHEN ((OLD.state IN ('dead', 'discarded') OR NEW.state IN ('dead', 'discarded'))
+      AND (OLD.state, OLD.failed_at) IS DISTINCT FROM (NEW.state, NEW.failed_at))
 EXECUTE FUNCTION txbox.copy_dead_letter();
 
 CREATE TRIGGER dead_letter_gone AFTER DELETE ON txbox.parked FOR EACH ROW

@@ -75,7 +75,8 @@ BEGIN
         UPDATE txbox.parked
         SET state = 'retrying', attempts = 0, failing_since = NULL, replay = run.id,
             due_at = run.next_due_at + gap * (width_bucket(number, letters) - 1),
-            overridden = run.override AND coalesce(reason IN ('conflict', 'in_doubt'), false),
+            overridden = run.override
+                AND coalesce(reason IN ('conflict', 'in_doubt', 'no_id'), false),
             replay_cue = CASE WHEN batch_number = 0 THEN 0
                               WHEN number = ANY (cues) THEN batch_number + 1 END,
             history = txbox.with_note(history, 'replayed', run.author, run.why)

@@ -11,8 +11,7 @@ static txbox_code survey(txbox_db *db, const char *sql, const txbox_dlq_filter *
                          int64_t limit, json_t **result, txbox_error *err)
 {
     txbox_dlq_begin(db);
-    /* After a storm the statistics say that there are next to no letters. */
-    txbox_db_queue(db, "SET LOCAL enable_nestloop = off");
+    txbox_dlq_queue_hashing(db);
     char *terms = txbox_dlq_queue_filter(db, filter, NULL);
     txbox_code rc = txbox_db_query_json(db, result, err, sql, terms, txbox_dlq_page_size(limit));
     free(terms);

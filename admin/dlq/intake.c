@@ -99,11 +99,31 @@ txbox_code txbox_intake_add(txbox_intake *intake, const txbox_intake_letter *let
     return is_full ? flush(intake, err) : TXBOX_OK;
 }
 
+/* A consumer may not have run yet, but letters under a mistyped name would wait for ever. */
+static txbox_code check_new_owners(txbox_intake *intake, txbox_dlq_import_counts *total,
+                                   txbox_error *err)
+{
+    PGresult *rows = NULL;
+    txbox_code rc = txbox_db_query(intake->db, &rows, err, sql_new_owners);
+    if (rc == TXBOX_OK && PQntuples(rows) > 0) {
+        const char *made = txbox_row_text(rows, 0, 0), *similar = txbox_row_text(rows, 0, 1);
+        snprintf(total->new_owner, sizeof total->new_owner, "%s", made);
+        if (similar != NULL)
+            rc = txbox_error_set(err, TXBOX_INVALID,
+                                 "nothing was imported: there is no %s, but there is a %s", made,
+                                 similar);
+    }
+    PQclear(rows);
+    return rc;
+}
+
 txbox_code txbox_intake_end(txbox_intake *intake, txbox_code rc, bool dry_run,
                             txbox_dlq_import_counts *total, txbox_error *err)
 {
     if (rc == TXBOX_OK)
         rc = flush(intake, err);
+    if (rc == TXBOX_OK)
+        rc = check_new_owners(intake, total, err);
     if (rc == TXBOX_OK && dry_run) {
         txbox_db_rollback(intake->db);
     } else {

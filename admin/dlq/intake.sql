@@ -7,3 +7,14 @@ SELECT CASE WHEN current_setting('synchronous_commit') = 'off'
 
 -- name: import_letter
 SELECT txbox.import_letter($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13);
+
+-- name: new_owners
+-- An owner that this transaction registered, and any other whose name looks the same.
+WITH named AS (
+    SELECT id, format('%s "%s"', kind, name) AS title,
+           kind || regexp_replace(lower(name), '[[:punct:][:space:]]', '', 'g') AS likeness,
+           xmin = pg_current_xact_id_if_assigned()::xid AS is_new
+    FROM txbox.owner)
+SELECT made.title, other.title
+FROM named made LEFT JOIN named other ON other.likeness = made.likeness AND other.id < made.id
+WHERE made.is_new ORDER BY other.title NULLS LAST LIMIT 1;

@@ -3,7 +3,7 @@
 #include "admin/dlq/intake.h"
 #include "core/base/timestamp.h"
 
-enum { ERROR_MAX = 1000 };
+enum { REASON_MAX = 64, ERROR_MAX = 1000 };
 static const int64_t YEAR_9999_S = 253402300799;
 
 /* Spring Kafka's dead-letter topics, its retry topics, and Spring Cloud Stream and AMQP. */
@@ -53,10 +53,11 @@ static void set_topic(txbox_provenance *origin, txbox_bytes topic)
 
 static void read_spring_origin(txbox_provenance *origin, txbox_bytes headers)
 {
-    set_topic(origin, spring_header(headers, "original-topic", true));
+    txbox_bytes topic = spring_header(headers, "original-topic", true);
+    set_topic(origin, topic);
     origin->partition = (int32_t)spring_number(headers, "original-partition", sizeof(int32_t));
     origin->offset = spring_number(headers, "original-offset", sizeof(int64_t));
-    if (origin->topic.size == 0 || origin->partition < 0)
+    if (topic.size == 0 || origin->partition < 0)
         origin->offset = -1;
     int64_t published_ms = spring_number(headers, "original-timestamp", sizeof(int64_t));
     if (published_ms > 0 && published_ms / 1000 < YEAR_9999_S)
@@ -119,14 +120,27 @@ static void read_death(txbox_provenance *origin, const json_t *death)
     }
 }
 
+/* The reason is kept, so that a call in doubt still needs the override. */
+static void read_forwarded(txbox_provenance *origin, txbox_bytes headers)
+{
+    set_topic(origin, txbox_headers_find(headers, "txbox-topic"));
+    txbox_bytes reason = txbox_headers_find(headers, "txbox-reason");
+    txbox_bytes error = txbox_headers_find(headers, "txbox-error");
+    if (reason.size > 0)
+        json_object_set_new(origin->failure, "reason", txbox_intake_text(reason, REASON_MAX));
+    if (error.size > 0)
+        json_object_set_new(origin->failure, "error", txbox_intake_text(error, ERROR_MAX));
+}
+
 void txbox_provenance_read(txbox_provenance *origin, txbox_bytes headers)
 {
     *origin = (txbox_provenance){.failure = json_pack("{ss}", "reason", "imported")};
     read_spring_error(origin, headers);
+    read_forwarded(origin, headers);
+    read_spring_origin(origin, headers);
 
     txbox_bytes text = txbox_headers_find(headers, "x-death");
     json_t *deaths = text.size > 0 ? json_loadb(text.data, text.size, 0, NULL) : NULL;
-    read_spring_origin(origin, headers);
     read_death(origin, first_death(deaths, headers));
     json_decref(deaths);
 }

@@ -48,6 +48,8 @@ char *txbox_dlq_queue_filter(txbox_db *db, const txbox_dlq_filter *filter, const
 {
     txbox_db_queue(db, "SELECT txbox.known_owner('consumer', $1), txbox.known_owner('route', $2)",
                    txbox_dlq_filter_get(filter, "consumer"), txbox_dlq_filter_get(filter, "route"));
+    if (txbox_dlq_filter_get(filter, "error") != NULL) /* reads the wide rows */
+        txbox_dlq_allow_bulk(db);
     json_t *terms = json_pack("{ss*}", "state", state);
     json_object_update(terms, filter->parsed);
     char *text = json_dumps(terms, JSON_COMPACT);
@@ -59,6 +61,12 @@ void txbox_dlq_queue_paging(txbox_db *db)
 {
     txbox_db_queue(db, "SELECT set_config('enable_seqscan', 'off', true),"
                        " set_config('enable_bitmapscan', 'off', true)");
+}
+
+void txbox_dlq_queue_hashing(txbox_db *db)
+{
+    txbox_db_queue(db, "SELECT set_config('enable_nestloop', 'off', true),"
+                       " set_config('enable_mergejoin', 'off', true)");
 }
 
 txbox_dlq_record txbox_dlq_record_of(const txbox_dlq_actor *actor, const txbox_dlq_filter *filter)

@@ -26,8 +26,10 @@ void txbox_dlq_allow_bulk(txbox_db *db);
  * `state`, unless NULL, is used if the filter names none. Caller frees. */
 char *txbox_dlq_queue_filter(txbox_db *db, const txbox_dlq_filter *filter, const char *state);
 
-/* Queues the settings that keep a walk in order of number on its index, whatever the statistics. */
+/* After a storm the statistics say that there are next to no letters, so plans are pinned: a walk
+ * in order of number to its index, and a join of all letters to a hash table. */
 void txbox_dlq_queue_paging(txbox_db *db);
+void txbox_dlq_queue_hashing(txbox_db *db);
 
 /* Who changed what and why, as text that PostgreSQL will take. */
 typedef struct {

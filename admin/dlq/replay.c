@@ -25,7 +25,7 @@ static char *begin_selecting(txbox_db *db, const txbox_dlq_filter *filter)
 {
     txbox_dlq_begin(db);
     txbox_dlq_allow_bulk(db);
-    txbox_db_queue(db, "SET LOCAL enable_nestloop = off");
+    txbox_dlq_queue_hashing(db);
     return txbox_dlq_queue_filter(db, filter, NULL);
 }
 

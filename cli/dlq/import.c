@@ -49,6 +49,8 @@ static void report(const dlq_context *dlq, const txbox_dlq_import_counts *counts
     cli_remark("%s %" PRId64 " letter%s.",
                dlq->flags.dry_run != NULL ? "A dry run: it would import" : "Imported",
                counts->imported, dlq_plural(counts->imported));
+    if (counts->new_owner[0] != '\0')
+        cli_remark("No %s has run on this database yet.", counts->new_owner);
     if (counts->duplicates > 0)
         cli_remark("Left out: %" PRId64 " already parked or applied.", counts->duplicates);
     if (counts->conflicts > 0)

@@ -163,6 +163,16 @@ static void what_is_parked_or_applied_is_not_imported_again(fixture *f)
     assert_string_equal(outcome_of(f, other), "imported=1 conflicts=1 duplicates=0");
 }
 
+static void a_mistyped_owner_does_not_pass_in_silence(fixture *f)
+{
+    const char *path = scratch_file("good", GOOD);
+    assert_refused(run_dlq(f, "import", path), 0, "No consumer \"billing\" has run");
+    assert_lacks(run_dlq(f, "import", path).err, "has run");
+    assert_refused(run_dlq(f, "import", path, "--consumer", " Billing."), 2,
+                   "there is a consumer \"billing\"");
+    assert_int_equal(count_parked(f, "true"), 1);
+}
+
 static void a_purged_letter_can_be_imported_again_once(fixture *f)
 {
     outcome_of(f, GOOD);
@@ -201,6 +211,7 @@ int main(void)
         database_test(a_bad_line_is_named_and_nothing_is_imported),
         database_test(a_file_from_another_system_reads_the_same),
         database_test(what_is_parked_or_applied_is_not_imported_again),
+        database_test(a_mistyped_owner_does_not_pass_in_silence),
         database_test(a_purged_letter_can_be_imported_again_once),
         database_test(the_original_of_an_edited_letter_stays_a_duplicate),
     };

@@ -10,16 +10,24 @@ static void free_db(void *db)
     txbox_db_free(db);
 }
 
-txbox_db *connect_store(fixture *f)
+txbox_settings *settings_of(fixture *f)
 {
     txbox_error err;
     txbox_options *options = txbox_options_new();
     defer(free_options, options);
     assert_int_equal(txbox_options_set(options, "database.url", f->db->url, &err), TXBOX_OK);
     assert_int_equal(txbox_options_set(options, "database.timeout", "90s", &err), TXBOX_OK);
-    txbox_settings settings;
-    txbox_settings_resolve(&settings, options, TXBOX_SCOPE_PROCESS, NULL);
-    txbox_db *db = txbox_db_new(&settings, "test");
+    if (f->broker != NULL)
+        assert_int_equal(txbox_options_set(options, "broker.url", f->broker->url, &err), TXBOX_OK);
+    txbox_settings *settings = test_memory(sizeof *settings);
+    txbox_settings_resolve(settings, options, TXBOX_SCOPE_PROCESS, NULL);
+    return settings;
+}
+
+txbox_db *connect_store(fixture *f)
+{
+    txbox_error err;
+    txbox_db *db = txbox_db_new(settings_of(f), "test");
     defer(free_db, db);
     assert_int_equal(txbox_db_connect(db, &err), TXBOX_OK);
     return db;

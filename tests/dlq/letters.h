@@ -18,7 +18,8 @@ typedef struct {
 void park_letters(fixture *f, letter_spec spec);
 void park_message(fixture *f, const txbox_message *msg, bool releases_key);
 
-/* Lasts until the test ends. */
+/* Both last until the test ends. */
+txbox_settings *settings_of(fixture *f);
 txbox_db *connect_store(fixture *f);
 
 /* Each takes the rows that are due now and match an SQL condition, and returns how many. */

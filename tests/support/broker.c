@@ -101,6 +101,11 @@ int64_t broker_count(test_broker *broker, const char *topic)
     return broker->ops->count(broker->witness, topic);
 }
 
+const char *broker_source_of(test_broker *broker, const char *topic)
+{
+    return broker->is_kafka ? topic : rabbitmq_witness_queue(broker->witness, topic);
+}
+
 const char *message_header(const test_message *message, const char *name)
 {
     for (const char *const *header = message->headers; header && *header; header += 2)

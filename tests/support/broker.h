@@ -63,6 +63,9 @@ const test_message *broker_try_read(test_broker *broker, const char *topic, int 
 /* How many have arrived, read or not. On Kafka, transaction markers count too. */
 int64_t broker_count(test_broker *broker, const char *topic);
 
+/* Where another reader finds a topic's messages: the Kafka topic, or the witness's queue. */
+const char *broker_source_of(test_broker *broker, const char *topic);
+
 /* NULL if absent. */
 const char *message_header(const test_message *message, const char *name);
 

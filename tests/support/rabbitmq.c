@@ -168,6 +168,11 @@ static queue *queue_of(rabbitmq *r, const char *topic)
     fail_test("the witness has no queue for %s: use broker_create_topic", topic);
 }
 
+const char *rabbitmq_witness_queue(void *self, const char *topic)
+{
+    return queue_of(self, topic)->name;
+}
+
 static void add_text(amqp_table_t *table, const char *name, amqp_bytes_t value)
 {
     assert_true(table->num_entries < TABLE_MAX);

@@ -19,6 +19,8 @@ typedef struct witness_ops {
     int64_t (*count)(void *self, const char *topic);
 } witness_ops;
 
+const char *rabbitmq_witness_queue(void *self, const char *topic);
+
 extern const witness_ops kafka_witness, rabbitmq_witness;
 
 #endif
