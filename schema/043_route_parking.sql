@@ -6,6 +6,25 @@
 CREATE INDEX parked_blocked ON txbox.parked (owner, topic, due_at)
 WHERE state = 'blocked' AND outbox_seq IS NOT NULL;
 
+-- Rows of the outbox whose letter was purged. Without this, a trace would call them published.
+CREATE TABLE txbox.purged_row (
+    route int,
+    seq bigint,
+    PRIMARY KEY (route, seq)
+);
+
+CREATE FUNCTION txbox.note_purged_row() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO txbox.purged_row VALUES (OLD.owner, OLD.outbox_seq) ON CONFLICT DO NOTHING;
+    RETURN NULL;
+END $$;
+REVOKE EXECUTE ON FUNCTION txbox.note_purged_row FROM PUBLIC;
+
+CREATE TRIGGER note_purged_row AFTER DELETE ON txbox.parked FOR EACH ROW
+WHEN (OLD.outbox_seq IS NOT NULL AND OLD.state IN ('dead', 'discarded'))
+EXECUTE FUNCTION txbox.note_purged_row();
+
 CREATE FUNCTION txbox.wake_topic(route_id int, blocked_topic bytea, how_many bigint) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$

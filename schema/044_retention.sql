@@ -75,6 +75,7 @@ BEGIN
         RETURN 'unread';
     END IF;
     EXECUTE format('TRUNCATE %s', txbox.segment_table(target));
+    DELETE FROM txbox.purged_row WHERE seq < coalesce((SELECT min(seq) FROM txbox.outbox), seq + 1);
     RETURN 'truncated';
 EXCEPTION WHEN lock_not_available THEN
     RETURN 'locked';

@@ -72,13 +72,9 @@ static txbox_code parse_numbers(const char *value, json_t **parsed, txbox_error 
 
 static txbox_code parse_time(const char *value, json_t **parsed, txbox_error *err)
 {
-    int64_t ago_ms = 0, us = 0, now_us = txbox_wall_us();
-    if (txbox_parse_duration(value, &ago_ms, err) == TXBOX_OK)
-        us = now_us - MIN(ago_ms, now_us / 1000) * 1000;
-    else if (txbox_timestamp_parse(value, &us, err) != TXBOX_OK)
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "\"%.40s\" is not a time such as 2h, 2027-01-31 or 2027-01-31T22:00",
-                               value);
+    int64_t us = 0;
+    if (txbox_timestamp_parse_past(value, &us, err) != TXBOX_OK)
+        return err->code;
     *parsed = json_real((double)us / 1e6);
     return TXBOX_OK;
 }

@@ -1,5 +1,9 @@
 #include "core/base/timestamp.h"
 
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/base/units.h"
+
 #include <ctype.h>
 #include <time.h>
 
@@ -61,4 +65,16 @@ void txbox_timestamp_print(txbox_buffer *out, int64_t us)
     char text[32];
     strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &fields));
     txbox_buffer_printf(out, "%s.%06dZ", text, (int)(us % SECOND_US));
+}
+
+txbox_code txbox_timestamp_parse_past(const char *text, int64_t *us, txbox_error *err)
+{
+    int64_t ago_ms = 0, now_us = txbox_wall_us();
+    if (txbox_parse_duration(text, &ago_ms, err) == TXBOX_OK)
+        *us = now_us - MIN(ago_ms, now_us / 1000) * 1000;
+    else if (txbox_timestamp_parse(text, us, err) != TXBOX_OK)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "\"%.40s\" is not a time such as 2h, 2027-01-31 or 2027-01-31T22:00",
+                               text);
+    return TXBOX_OK;
 }

@@ -1,0 +1,269 @@
+#include "admin/route.h"
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "core/base/clock.h"
+#include "core/base/timestamp.h"
+
+#include <inttypes.h>
+
+#define WHY_FLAG(value)                                          \
+    {                                                            \
+        "why", "TEXT", "The reason, for the audit trail.", value \
+    }
+#define TOPICS_HELP "Patterns with commas between: * is any text, and ! in front excludes."
+#define BROKER_HELP "own: only to route.NAME.broker.url. shared: else to broker.url."
+
+/* Parses a command whose one operand is a route, and connects. False if it should end now. */
+static bool begin(cli_context *cli, txbox_syntax syntax, txbox_route_change *change)
+{
+    syntax.operands_min = syntax.operands_max = 1;
+    if (!cli_parse(cli, &syntax))
+        return false;
+    change->name = cli->arguments.operands[0];
+    return cli_connect(cli) == TXBOX_OK;
+}
+
+static txbox_code parse_broker(const char *word, txbox_route_broker *broker, txbox_error *err)
+{
+    *broker = TXBOX_BROKER_AS_IT_IS;
+    if (word == NULL)
+        return TXBOX_OK;
+    if (strcasecmp(word, "own") != 0 && strcasecmp(word, "shared") != 0)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "--broker is own or shared; a URL goes in the relays' settings, as "
+                               "route.NAME.broker.url");
+    *broker = strcasecmp(word, "own") == 0 ? TXBOX_BROKER_OWN : TXBOX_BROKER_SHARED;
+    return TXBOX_OK;
+}
+
+static txbox_code list(cli_context *cli)
+{
+    const char *json = NULL;
+    const txbox_flag flags[] = {{"json", NULL, "Print one JSON object a line.", &json}, {0}};
+    const txbox_syntax syntax = {
+        .usage = "txbox route list [--json]",
+        .about = "Lists the routes, and any topics that match none.",
+        .examples = "  txbox route list\n",
+        .flags = flags,
+    };
+    json_t *listing = NULL, *topic;
+    if (!cli_parse(cli, &syntax) || cli_connect(cli) != TXBOX_OK ||
+        txbox_routes_list(cli->db, &listing, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+
+    static const cli_column columns[] = {
+        {"ROUTE", "name"},
+        {"TOPICS", "topics"},
+        {"BROKER", "broker"},
+        {"PAUSED", "paused"},
+        {"LEADER", "leader"},
+        {"BACKLOG", "backlog", CLI_COUNT},
+        {"OLDEST", "oldest_age_seconds", CLI_DURATION},
+        {0},
+    };
+    cli_print_rows(columns, json_object_get(listing, "routes"), json != NULL);
+    size_t i;
+    json_array_foreach (json_object_get(listing, "unrouted"), i, topic)
+        cli_remark("Messages of topic %s match no route, and are being kept.",
+                   json_string_value(topic));
+    if (i > 0)
+        cli_remark("Send them with `txbox route add NAME --from start`, or let them go with "
+                   "`txbox route discard-unrouted`.");
+    json_decref(listing);
+    return TXBOX_OK;
+}
+
+static txbox_code add(cli_context *cli)
+{
+    txbox_route_change change = {0};
+    const char *topics = "*", *from = "now", *broker_word = "own";
+    const txbox_flag flags[] = {
+        {"topics", "PATTERNS", TOPICS_HELP " Default: *.", &topics},
+        {"from", "start|now", "Whether to send what the outbox still keeps. Default: now.", &from},
+        {"broker", "own|shared", BROKER_HELP " Default: own.", &broker_word},
+        WHY_FLAG(&change.why),
+        {0},
+    };
+    const txbox_syntax syntax = {
+        .usage = "txbox route add NAME [FLAGS]",
+        .about = "Adds a route. It moves through the outbox by itself, so a message that matches\n"
+                 "two routes is sent by both.",
+        .examples = "  txbox route add audit --topics 'orders.*,payments.*' --from start\n"
+                    "  txbox route add bulk --topics 'exports.*' --broker shared\n",
+        .flags = flags,
+    };
+    txbox_route_broker broker;
+    if (!begin(cli, syntax, &change) || parse_broker(broker_word, &broker, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    bool from_start = strcasecmp(from, "start") == 0;
+    if (!from_start && strcasecmp(from, "now") != 0)
+        return txbox_error_set(&cli->error, TXBOX_INVALID, "--from is start or now");
+    if (txbox_routes_add(cli->db, change, topics, from_start, broker, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    cli_remark("Added route %s.", change.name);
+    if (broker == TXBOX_BROKER_OWN)
+        cli_remark("Its messages wait for a relay that has the setting route.%s.broker.url.",
+                   change.name);
+    return TXBOX_OK;
+}
+
+static txbox_code set(cli_context *cli)
+{
+    txbox_route_change change = {0};
+    const char *topics = NULL, *broker_word = NULL;
+    const txbox_flag flags[] = {
+        {"topics", "PATTERNS", TOPICS_HELP, &topics},
+        {"broker", "own|shared", BROKER_HELP, &broker_word},
+        WHY_FLAG(&change.why),
+        {0},
+    };
+    const txbox_syntax syntax = {
+        .usage = "txbox route set NAME [FLAGS]",
+        .about = "Changes a route. New patterns apply to messages published from now on.",
+        .examples = "  txbox route set default --topics '*,!exports.*'\n",
+        .flags = flags,
+    };
+    txbox_route_broker broker;
+    if (!begin(cli, syntax, &change) || parse_broker(broker_word, &broker, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    if (topics == NULL && broker_word == NULL)
+        return txbox_error_set(&cli->error, TXBOX_INVALID, "give --topics or --broker");
+    if (txbox_routes_set(cli->db, change, topics, broker, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    cli_remark("Changed route %s.", change.name);
+    return TXBOX_OK;
+}
+
+static txbox_code set_paused(cli_context *cli, txbox_syntax syntax, bool paused)
+{
+    txbox_route_change change = {0};
+    const txbox_flag flags[] = {WHY_FLAG(&change.why), {0}};
+    syntax.flags = flags;
+    if (!begin(cli, syntax, &change) ||
+        txbox_routes_pause(cli->db, change, paused, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    cli_remark("%s route %s.", paused ? "Paused" : "Resumed", change.name);
+    return TXBOX_OK;
+}
+
+static txbox_code pause_route(cli_context *cli)
+{
+    const txbox_syntax syntax = {
+        .usage = "txbox route pause NAME [FLAGS]",
+        .about = "Stops a route from sending. Its messages wait in the outbox, which grows.",
+        .examples = "  txbox route pause audit --why 'broker upgrade'\n",
+    };
+    return set_paused(cli, syntax, true);
+}
+
+static txbox_code resume_route(cli_context *cli)
+{
+    const txbox_syntax syntax = {
+        .usage = "txbox route resume NAME [FLAGS]",
+        .about = "Lets a paused route go on from where it stopped.",
+        .examples = "  txbox route resume audit\n",
+    };
+    return set_paused(cli, syntax, false);
+}
+
+static txbox_code rewind_route(cli_context *cli)
+{
+    txbox_route_change change = {0};
+    const char *to = NULL;
+    const txbox_flag flags[] = {
+        {"to", "WHEN", "start, a time ago such as 30m, or a time such as 2027-01-31T22:00Z.", &to},
+        WHY_FLAG(&change.why),
+        {0},
+    };
+    const txbox_syntax syntax = {
+        .usage = "txbox route rewind NAME --to WHEN [FLAGS]",
+        .about = "Sends again what was published since then, as far as the outbox still keeps it.\n"
+                 "Ids stay the same, so consumers skip what they have applied.",
+        .examples = "  txbox route rewind default --to 30m --why 'the topic was deleted'\n",
+        .flags = flags,
+    };
+    if (!begin(cli, syntax, &change))
+        return cli->error.code;
+    if (to == NULL)
+        return txbox_error_set(&cli->error, TXBOX_INVALID, "give --to start, or --to and a time");
+    int64_t since_us = 0, oldest_us = 0;
+    if (strcasecmp(to, "start") != 0 &&
+        txbox_timestamp_parse_past(to, &since_us, &cli->error) != TXBOX_OK)
+        return txbox_error_wrap(&cli->error, "--to");
+    if (txbox_routes_rewind(cli->db, change, since_us, &oldest_us, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+
+    cli_remark("Rewound route %s.", change.name);
+    if (oldest_us == 0)
+        cli_remark("The outbox keeps no message, so none will be sent again.");
+    else if (oldest_us > since_us)
+        cli_remark("The oldest message that the outbox keeps is %" PRId64 " s old.",
+                   (txbox_wall_us() - oldest_us) / 1000000);
+    return TXBOX_OK;
+}
+
+static txbox_code remove_route(cli_context *cli)
+{
+    txbox_route_change change = {0};
+    const char *discard = NULL;
+    const txbox_flag flags[] = {
+        {"discard", NULL, "Give up its pending and parked messages for good.", &discard},
+        WHY_FLAG(&change.why),
+        {0},
+    };
+    const txbox_syntax syntax = {
+        .usage = "txbox route remove NAME [FLAGS]",
+        .about = "Removes a route that has nothing left to send.",
+        .examples = "  txbox route remove audit\n",
+        .flags = flags,
+    };
+    int64_t unsent = 0;
+    if (!begin(cli, syntax, &change) ||
+        txbox_routes_remove(cli->db, change, discard != NULL, &unsent, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    cli_remark("Removed route %s; unsent messages discarded: %" PRId64 ".", change.name, unsent);
+    cli_remark("Take any route.%s.* out of the relays' settings, or they will refuse to start.",
+               change.name);
+    return TXBOX_OK;
+}
+
+static txbox_code discard_unrouted(cli_context *cli)
+{
+    const char *yes = NULL, *why = NULL;
+    const txbox_flag flags[] = {{"yes", NULL, "Confirm it.", &yes}, WHY_FLAG(&why), {0}};
+    const txbox_syntax syntax = {
+        .usage = "txbox route discard-unrouted --yes [FLAGS]",
+        .about = "Lets the messages so far that match no route be truncated, unsent. Later ones\n"
+                 "are kept again.",
+        .examples = "  txbox route discard-unrouted --yes --why 'test data'\n",
+        .flags = flags,
+    };
+    if (!cli_parse(cli, &syntax))
+        return cli->error.code;
+    if (yes == NULL)
+        return txbox_error_set(&cli->error, TXBOX_INVALID,
+                               "this gives up messages for good; see their topics with `txbox "
+                               "route list`, and confirm with --yes");
+    if (cli_connect(cli) != TXBOX_OK ||
+        txbox_routes_discard_unrouted(cli->db, why, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    cli_remark("The unrouted messages so far will go with the rest of their segments.");
+    return TXBOX_OK;
+}
+
+txbox_code cli_route(cli_context *cli)
+{
+    static const cli_command commands[] = {
+        {"list", "List the routes", list},
+        {"add", "Add a route", add},
+        {"set", "Change a route's topics or broker", set},
+        {"pause", "Stop a route from sending", pause_route},
+        {"resume", "Let a paused route go on", resume_route},
+        {"rewind", "Send recent messages again", rewind_route},
+        {"remove", "Remove a route", remove_route},
+        {"discard-unrouted", "Give up messages that match no route", discard_unrouted},
+        {0},
+    };
+    return cli_dispatch(cli, "txbox route", commands);
+}
