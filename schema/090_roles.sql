@@ -66,6 +66,8 @@ INSERT INTO txbox.access VALUES
 
     ('instance',           '',   'rawd', 'rawd',  'r'),
     ('instances',          '',   'r',    'r',     'r'),
+    ('instance_metrics',   '',   '',     '',      'r'),
+    ('throughput',         '',   '',     '',      'r'),
     ('settings_version',   '',   'r',    'r',     'ra'),
 
     ('dead_letter',        '',   '',     '',      'r'),
