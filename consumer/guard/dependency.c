@@ -90,13 +90,8 @@ static const txbox_reply *turn_away(const txbox_call *call, const txbox_ticket *
 
 static const txbox_reply *leave_in_doubt(const txbox_call *call, const char *why)
 {
-    txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
-    char *text = txbox_format("%s may have carried out \"%s\" (%s): ask it about the key %s",
-                              call->dependency->gate.title, call->request->name, why, call->key);
-    txbox_log(TXBOX_LOG_ERROR, "call.in_doubt", &context, "%s", text);
-    txbox_tx_conclude(call->tx, TXBOX_REJECT, "in_doubt", 0, "%s", text);
-    free(text);
-    return insist_on(call->tx, TXBOX_REJECT);
+    return end_attempt(txbox_intent_leave_in_doubt(call->tx, call->dependency->name,
+                                                   call->request->name, call->key, why));
 }
 
 static int64_t message_hash(const txbox_tx *tx)
@@ -258,10 +253,8 @@ static const txbox_reply *pass_gate(txbox_call *call)
     /* Even at a shut gate: a call that was made before must not wait, still less fall back. */
     txbox_intent intent = {0};
     txbox_intent_state state = TXBOX_INTENT_NEW;
-    if (!dependency->is_idempotent && !dependency->gate.consumer->guards->is_rehearsing) {
-        running->has_intents = true;
+    if (!dependency->is_idempotent && txbox_guards_keep_records(call->tx))
         state = txbox_intent_begin(&intent, call, is_admitted);
-    }
     if (state == TXBOX_INTENT_NEW)
         return is_admitted ? make(call, &ticket, &intent) : turn_away(call, &ticket);
 
@@ -270,7 +263,7 @@ static const txbox_reply *pass_gate(txbox_call *call)
     if (state == TXBOX_INTENT_FAILED)
         return end_attempt(TXBOX_RETRY);
     if (state == TXBOX_INTENT_IN_DOUBT)
-        return leave_in_doubt(call, "an earlier attempt did not learn the outcome");
+        return leave_in_doubt(call, NULL);
     return answer(call, 0, (txbox_reply){.is_refusal = state == TXBOX_INTENT_REFUSED});
 }
 
@@ -340,7 +333,7 @@ txbox_outcome txbox_calls_run(txbox_calls *calls, txbox_tx *tx, txbox_handler_fn
     const answered_call *answered;
     LL_FOREACH (calls->answered, answered)
         bear_witness(answered, tx);
-    if (calls->has_intents && outcome == TXBOX_DONE)
-        txbox_intent_queue_delete(tx);
-    return outcome;
+    /* Not for a handler that made no call: it may be one that never does, and must stay fast. */
+    bool closes = outcome == TXBOX_DONE && calls->answered != NULL && txbox_guards_keep_records(tx);
+    return closes ? txbox_intent_close(tx) : outcome;
 }

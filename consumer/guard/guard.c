@@ -33,6 +33,8 @@ bool txbox_guards_are_stalled(const txbox_consumer *consumer)
 static txbox_outcome run_fallback(txbox_tx *tx, const char *why)
 {
     txbox_handler *handler = txbox_tx_handler(tx);
+    if (txbox_guards_keep_records(tx) && txbox_intent_finds_doubt(tx))
+        return TXBOX_REJECT;
     txbox_outcome outcome = txbox_calls_run(&(txbox_calls){0}, tx, handler->fallback);
     if (outcome == TXBOX_DONE)
         txbox_gate_note_fallback(&handler->guard->gate, tx, why);

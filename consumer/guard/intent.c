@@ -2,10 +2,10 @@
 
 #include "consumer/guard/call.h"
 #include "consumer/guard/intent.sql.h"
-#include "consumer/guard/side.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
+#include "core/store/trip.h"
 
 #include <stdio.h>
 #include <utlist.h>
@@ -66,7 +66,7 @@ static outcome_record *new_record(const txbox_intent *intent, const txbox_call *
 
 static txbox_code save(txbox_db *db, int64_t owner, const outcome_record *record, txbox_error *err)
 {
-    return txbox_side_query(db, NULL, err, sql_end_call, owner,
+    return txbox_trip_query(db, NULL, err, sql_end_call, owner,
                             txbox_bytes_value(txbox_buffer_bytes(&record->message_id)), record->key,
                             record->xact, record->outcome,
                             txbox_bytes_value(txbox_buffer_bytes(&record->reply)));
@@ -93,7 +93,7 @@ static txbox_code catch_up(txbox_intents *intents, txbox_db *db, int64_t owner, 
     if (sweeps)
         intents->sweep_at_ms = txbox_now_ms() + SWEEP_EVERY_MS;
     pthread_mutex_unlock(&intents->lock);
-    return sweeps ? txbox_side_query(db, NULL, err, sql_sweep_calls, owner) : rc;
+    return sweeps ? txbox_trip_query(db, NULL, err, sql_sweep_calls, owner) : rc;
 }
 
 static txbox_intent_state read_verdict(const PGresult *rows, txbox_call *call)
@@ -122,7 +122,7 @@ txbox_intent_state txbox_intent_begin(txbox_intent *intent, txbox_call *call, bo
     txbox_error err;
     txbox_code rc = catch_up(intents, intent->db, owner, &err);
     if (rc == TXBOX_OK) {
-        rc = txbox_side_query(intent->db, &rows, &err, sql_begin_call, owner,
+        rc = txbox_trip_query(intent->db, &rows, &err, sql_begin_call, owner,
                               txbox_bytes_value(txbox_tx_message(tx)->id), call->key,
                               call->dependency->name, call->request->name, intent->xact, intends);
         /* The intent may have committed all the same, for a call that will not be made. */
@@ -164,9 +164,39 @@ void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
               call->request->name, txbox_call_outcome_names[outcome], err.text);
 }
 
-void txbox_intent_queue_delete(txbox_tx *tx)
+txbox_outcome txbox_intent_leave_in_doubt(txbox_tx *tx, const char *dependency, const char *name,
+                                          const char *key, const char *why)
+{
+    txbox_log_context context = txbox_tx_log_context(tx);
+    context.dependency = dependency;
+    char *text =
+        txbox_format("%s may have carried out \"%s\" (%s): ask it about the key %s", dependency,
+                     name, why ? why : "an earlier attempt did not learn the outcome", key);
+    txbox_log(TXBOX_LOG_ERROR, "call.in_doubt", &context, "%s", text);
+    txbox_tx_conclude(tx, TXBOX_REJECT, "in_doubt", 0, "%s", text);
+    txbox_tx_insist(tx);
+    free(text);
+    return TXBOX_REJECT;
+}
+
+bool txbox_intent_finds_doubt(txbox_tx *tx)
 {
     int64_t owner = consumer_of(tx)->owner;
+    const txbox_rows *rows =
+        txbox_query(tx, sql_find_doubt, owner, txbox_bytes_value(txbox_tx_message(tx)->id));
+    if (txbox_rows_count(rows) == 0)
+        return false;
+    txbox_intent_leave_in_doubt(tx, txbox_rows_text(rows, 0, 0), txbox_rows_text(rows, 0, 1),
+                                txbox_rows_text(rows, 0, 2), NULL);
+    return true;
+}
+
+txbox_outcome txbox_intent_close(txbox_tx *tx)
+{
     txbox_exec(tx, "SET LOCAL role TO DEFAULT"); /* the handler may have taken a lesser one */
+    if (txbox_intent_finds_doubt(tx))
+        return TXBOX_REJECT;
+    int64_t owner = consumer_of(tx)->owner;
     txbox_exec(tx, sql_delete_calls, owner, txbox_bytes_value(txbox_tx_message(tx)->id));
+    return TXBOX_DONE;
 }

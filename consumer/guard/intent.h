@@ -43,5 +43,14 @@ txbox_intent_state txbox_intent_begin(txbox_intent *intent, txbox_call *call, bo
 void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
                       txbox_call_outcome outcome);
 
-/* Deletes the message's records, in the transaction that applies it. */
-void txbox_intent_queue_delete(txbox_tx *tx);
+/* Ends the attempt with a dead letter that only an override replays. Returns TXBOX_REJECT.
+ * `why` is NULL for a call that an earlier attempt made. */
+txbox_outcome txbox_intent_leave_in_doubt(txbox_tx *tx, const char *dependency, const char *name,
+                                          const char *key, const char *why);
+
+/* Does that, and returns true, if an earlier attempt left any call in doubt. This one may take a
+ * path that never comes to the call, and must not close the case by doing so. */
+bool txbox_intent_finds_doubt(txbox_tx *tx);
+
+/* Deletes the message's records, in the transaction that applies it, unless one is in doubt. */
+txbox_outcome txbox_intent_close(txbox_tx *tx);

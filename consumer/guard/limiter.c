@@ -1,10 +1,10 @@
 #include "consumer/guard/limiter.h"
 
 #include "consumer/guard/limiter.sql.h"
-#include "consumer/guard/side.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
+#include "core/store/trip.h"
 
 #include <math.h>
 #include <time.h>
@@ -94,10 +94,10 @@ static int64_t take_globally(txbox_gate *gate, const txbox_ticket *ticket, doubl
     txbox_error err;
     txbox_code rc = TXBOX_OK;
     if (ticket->settings->limit_per_tenant && sweep_is_due(gate))
-        rc = txbox_side_query(db, NULL, &err, sql_sweep_buckets, owner, gate->title,
+        rc = txbox_trip_query(db, NULL, &err, sql_sweep_buckets, owner, gate->title,
                               rate.per_second);
     if (rc == TXBOX_OK)
-        rc = txbox_side_query(db, &rows, &err, sql_take_tokens, owner, gate->title,
+        rc = txbox_trip_query(db, &rows, &err, sql_take_tokens, owner, gate->title,
                               tenant_of(ticket), rate.per_second, txbox_rate_burst(rate), cost,
                               (double)patience_us / 1e6);
     if (rc != TXBOX_OK) {

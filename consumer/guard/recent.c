@@ -29,12 +29,12 @@ void *txbox_recent_use(txbox_recent *recent, int64_t key, size_t record_size)
 {
     entry *used = take_out(recent, find(recent, key));
     if (used == NULL) {
-        if (HASH_COUNT(recent->entries) == TXBOX_RECENT_MAX)
-            free(take_out(recent, recent->entries));
         used = txbox_alloc(1, sizeof *used + record_size);
         used->key = key;
     }
     HASH_ADD(hh, recent->entries, key, sizeof key, used);
+    if (HASH_COUNT(recent->entries) > TXBOX_RECENT_MAX && recent->entries != used)
+        free(take_out(recent, recent->entries));
     return used->record;
 }
 

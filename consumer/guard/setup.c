@@ -60,6 +60,15 @@ txbox_dependency *txbox_guards_find_dependency(const txbox_guards *guards, const
     return dependency;
 }
 
+bool txbox_guards_keep_records(const txbox_tx *tx)
+{
+    const txbox_guards *guards = txbox_tx_handler(tx)->consumer->guards;
+    const txbox_dependency *dependency = guards->dependencies;
+    while (dependency != NULL && dependency->is_idempotent)
+        dependency = dependency->next;
+    return dependency != NULL && !guards->is_rehearsing;
+}
+
 void txbox_handler_set_fallback(txbox_handler *handler, txbox_handler_fn fallback)
 {
     handler->fallback = fallback;

@@ -37,12 +37,6 @@ static void trip(txbox_breaker *breaker, int64_t now_ms)
     breaker->opened_at_ms = now_ms;
 }
 
-void txbox_breaker_tick(txbox_breaker *breaker, const txbox_breaker_rules *rules, int64_t now_ms)
-{
-    if (breaker->state == TXBOX_OPEN && now_ms >= breaker->opened_at_ms + rules->open_ms)
-        change_state(breaker, TXBOX_HALF_OPEN);
-}
-
 /* Fresh keys go first, then suspects, and last of all the key whose probe just failed. */
 static int64_t may_probe_at_ms(const txbox_breaker *breaker, const txbox_breaker_rules *rules,
                                int64_t key)
@@ -58,7 +52,8 @@ int64_t txbox_breaker_admit(txbox_breaker *breaker, const txbox_breaker_rules *r
 {
     if (breaker->state == TXBOX_CLOSED)
         return 0;
-    txbox_breaker_tick(breaker, rules, now_ms);
+    if (breaker->state == TXBOX_OPEN && now_ms >= breaker->opened_at_ms + rules->open_ms)
+        change_state(breaker, TXBOX_HALF_OPEN);
     int64_t wait_ms = may_probe_at_ms(breaker, rules, key) - now_ms;
     if (wait_ms > 0)
         return wait_ms;

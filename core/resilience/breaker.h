@@ -59,6 +59,3 @@ int64_t txbox_breaker_admit(txbox_breaker *breaker, const txbox_breaker_rules *r
 /* `epoch` is the breaker's, just after it admitted the call: news of an earlier state is stale. */
 void txbox_breaker_record(txbox_breaker *breaker, const txbox_breaker_rules *rules, uint64_t epoch,
                           int64_t key, txbox_seen seen, int64_t now_ms);
-
-/* Opens to probes once the time has come. Admitting does this too. */
-void txbox_breaker_tick(txbox_breaker *breaker, const txbox_breaker_rules *rules, int64_t now_ms);

@@ -10,8 +10,7 @@ static void wait_for_doubts(scene *s, int times)
 
 static void override(scene *s)
 {
-    sql(s->f->db, "UPDATE txbox.parked SET state = 'retrying', due_at = now(), overridden = true"
-                  " WHERE state = 'dead'");
+    txbox_output(s->f, "dlq", "replay", "--consumer", s->consumer, "--override", "--yes");
 }
 
 static void assert_applied_with(scene *s, const char *reply, int calls)
@@ -69,6 +68,35 @@ static void a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call(fixt
     caller = crash_at(s, NULL);
     wait_for_doubts(s, 2);
     assert_int_equal(s->call_count, 2);
+    stop_caller(s, caller);
+}
+
+/* As a crash would leave it, for a call that the next attempt does not come to. */
+static void leave_a_call_in_doubt(scene *s, const char *id)
+{
+    sql(s->f->db,
+        "INSERT INTO txbox.call (owner, id, key, xact, dependency, name) VALUES (txbox.owner_id("
+        "'consumer', '%s'), '%s', gen_random_uuid(), pg_current_xact_id(), 'service', 'refund')",
+        s->consumer, id);
+}
+
+static void neither_another_path_nor_a_fallback_closes_a_call_in_doubt(fixture *f)
+{
+    scene *s = new_scene(f);
+    fixture_set(f, "FALLBACK", "1");
+    fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
+    sql(f->db, "INSERT INTO fault VALUES ('sql')");
+    leave_a_call_in_doubt(s, "other1");
+    leave_a_call_in_doubt(s, "failing1");
+    test_process *caller = start_caller(s);
+    send_messages(s, "other", 1, 1, "order");
+    send_messages(s, "failing", 1, 1, "local");
+    wait_for_doubts(s, 2);
+    assert_int_equal(count_parked(s, "error LIKE '%\"refund\"%'"), 2);
+
+    override(s);
+    wait_for_applied(s, 2);
+    assert_int_equal(s->call_count, 1);
     stop_caller(s, caller);
 }
 
@@ -163,6 +191,7 @@ int main(void)
         broker_test(a_failed_transaction_does_not_repeat_a_call_that_succeeded),
         broker_test(losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it),
         rabbitmq_test(a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call),
+        rabbitmq_test(neither_another_path_nor_a_fallback_closes_a_call_in_doubt),
         rabbitmq_test(a_crash_after_the_call_uses_the_stored_reply),
         rabbitmq_test(an_idempotent_call_is_repeated_with_its_key_after_a_crash),
         rabbitmq_test(no_call_is_made_after_a_statement_that_fails),

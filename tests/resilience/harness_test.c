@@ -8,7 +8,7 @@ enum { SECOND = 1000, HOUR = 3600 * SECOND };
 
 typedef struct {
     txbox_call_outcome outcome;
-    int calls;
+    int takes_ms, calls;
     char keys[2][40]; /* of the first two */
 } gateway;
 
@@ -18,6 +18,7 @@ static txbox_call_outcome pretend(txbox_call *call, void *user)
     if (g->calls < 2)
         snprintf(g->keys[g->calls], sizeof g->keys[0], "%s", txbox_call_key(call));
     g->calls++;
+    sleep_ms(g->takes_ms);
     return g->outcome;
 }
 
@@ -173,6 +174,25 @@ static void days_of_outage_spend_nothing_but_a_lone_failure_ends_in_a_day(fixtur
     assert_int_equal(lone->fate, TXBOX_TEST_DEAD);
 }
 
+static void slow_calls_open_the_circuit(fixture *f)
+{
+    txbox_test *test =
+        new_test(f, LIST("dependency.gateway.breaker.slow_rate", "100%", "breaker.slow_call", "1ms",
+                         "breaker.min_calls", "3", "breaker.open_for", "1h"));
+    gateway g = {TXBOX_CALL_SUCCESS, .takes_ms = 2};
+    txbox_test_stub(test, "gateway", pretend, &g);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(deliver(test, NULL, NULL, textf("charge %d", i))->fate,
+                         TXBOX_TEST_APPLIED);
+    const txbox_test_result *waiting = deliver(test, NULL, NULL, "charge");
+    advance(test, HOUR / 4);
+    assert_string_equal(waiting->reason, "circuit_open");
+    assert_int_equal(g.calls, 3);
+    advance(test, HOUR);
+    assert_int_equal(waiting->fate, TXBOX_TEST_APPLIED);
+    assert_int_equal(g.calls, 4);
+}
+
 static void idempotency_keys_never_change_and_differ_for_each_call(fixture *f)
 {
     txbox_test *test = new_test(f, NULL);
@@ -249,6 +269,7 @@ int main(void)
         database_test(advancing_the_clock_runs_retries_and_their_followers),
         database_test(buckets_fill_as_the_clock_advances),
         database_test(days_of_outage_spend_nothing_but_a_lone_failure_ends_in_a_day),
+        database_test(slow_calls_open_the_circuit),
         database_test(idempotency_keys_never_change_and_differ_for_each_call),
         database_test(a_handler_that_takes_a_lesser_role_can_still_call),
         database_test(an_exported_dead_letter_is_rehearsed_and_rolled_back),

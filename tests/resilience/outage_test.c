@@ -150,6 +150,7 @@ static void a_bad_timeout_frees_every_permit_and_can_be_rolled_back(fixture *f)
     wait_until(s->calls[s->call_count - 1].time_left_ms > 100);
     s->holds = false;
     wait_for_applied(s, 8);
+    assert_workers_within(s, caller, 4 + 1); /* one more may serve messages with no handler */
     assert_nothing_was_spent(s);
     stop_caller(s, caller);
 }

@@ -1,6 +1,6 @@
 #include "scene.h"
 
-#include "core/base/memory.h"
+#include <glob.h>
 
 static int count_calls(const scene *s, const char *id)
 {
@@ -107,6 +107,31 @@ test_process *start_caller(scene *s)
                                          textf("--http-listen=127.0.0.1:%d", s->metrics_port));
     broker_wait_for_consumer(s->f->broker, s->consumer);
     return caller;
+}
+
+static int count_worker_threads(const test_process *process)
+{
+    glob_t names;
+    assert_int_equal(glob(textf("/proc/%d/task/*/comm", process_id(process)), 0, NULL, &names), 0);
+    int count = 0;
+    for (size_t i = 0; i < names.gl_pathc; i++) {
+        char name[32] = "";
+        FILE *file = fopen(names.gl_pathv[i], "re"); /* a thread may have ended since */
+        if (file != NULL) {
+            count += fgets(name, sizeof name, file) != NULL && strstr(name, "worker") != NULL;
+            fclose(file);
+        }
+    }
+    globfree(&names);
+    return count;
+}
+
+void assert_workers_within(scene *s, test_process *caller, int most)
+{
+    assert_in_range(count_worker_threads(caller), 1, most);
+    wait_until(sql_int(s->f->db, "SELECT count(*) FROM pg_stat_activity"
+                                 " WHERE datname = current_database()"
+                                 " AND application_name LIKE 'txbox worker%%'") <= most);
 }
 
 void stop_caller(scene *s, test_process *caller)

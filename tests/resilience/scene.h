@@ -39,6 +39,9 @@ void stop_service(scene *s);
 
 test_process *start_caller(scene *s);
 
+/* Both threads and connections. */
+void assert_workers_within(scene *s, test_process *caller, int most);
+
 /* Must exit cleanly with no permit held and no connection left, having applied keys in order. */
 void stop_caller(scene *s, test_process *caller);
 
