@@ -1,0 +1,133 @@
+/* TLS, SASL and ACLs. The checks share a server, which is slow to start. */
+#include "core/broker/kafka/config.h"
+#include "tests/broker/flow.h"
+#include "tests/kafka/findings.h"
+
+#define PASSWORD "txbox-secret"
+
+static const char *address(fixture *f, const char *start, const char *port)
+{
+    return textf("%s:%d", start, server_port(f->broker_server, port));
+}
+
+static const char *cert(fixture *f, const char *name)
+{
+    return server_file(f->broker_server, textf("certs/%s", name));
+}
+
+static void assert_works(fixture *f, const char *const *more)
+{
+    const txbox_settings *settings = settings_for(f, more);
+    const char *topic = broker_new_topic(f->broker, 1);
+    assert_int_equal(verdict_on(open_sink(settings), message_of(topic, "k", "1", "body")).verdict,
+                     TXBOX_SENT_STORED);
+    reader *r = open_reader(settings, broker_new_consumer(f->broker), topic);
+    assert_string_equal(receive(r).message->id.data, "1");
+    close_reader(r);
+}
+
+static void assert_fails(fixture *f, const char *const *more, const char *cause)
+{
+    txbox_error err = sink_refusal(settings_for(f, more));
+    assert_contains(err.text, cause);
+    assert_lacks(err.text, "-secret");
+}
+
+static void both_ends_are_verified(fixture *f)
+{
+    const char *url = address(f, "kafkas://127.0.0.1", "tls_port"), *ca = cert(f, "ca.crt");
+#define CLIENT(name) \
+    "broker.cert_file", cert(f, name ".crt"), "broker.key_file", cert(f, name ".key")
+    assert_works(f, LIST("broker.url", url, "broker.ca_file", ca, CLIENT("client")));
+    assert_fails(f, LIST("broker.url", url, CLIENT("client")), "certificate verify failed");
+    assert_fails(f, LIST("broker.url", url, "broker.ca_file", ca), "Kafka: ");
+    assert_fails(f, LIST("broker.url", url, "broker.ca_file", ca, CLIENT("stranger")), "Kafka: ");
+
+    /* The same address, by a name that the certificate does not have. */
+    url = address(f, "kafkas://0x7f000001", "tls_port");
+    assert_fails(f, LIST("broker.url", url, "broker.ca_file", ca, CLIENT("client")),
+                 "certificate verify failed");
+}
+
+static void a_wrong_password_is_named_as_the_cause(fixture *f)
+{
+    const char *url = address(f, "kafkas://txbox:wrong-secret@127.0.0.1", "sasl_tls_port");
+    assert_fails(f, LIST("broker.url", url, "broker.ca_file", cert(f, "ca.crt")),
+                 "Invalid username or password");
+}
+
+static void scram_works(fixture *f)
+{
+    const char *url = address(f, "kafka://txbox:" PASSWORD "@127.0.0.1", "sasl_port");
+    assert_works(f, LIST("broker.url", url));
+    assert_works(f, LIST("broker.url", url, "kafka.option.sasl.mechanism", "SCRAM-SHA-256"));
+}
+
+static void scram_works_or_says_that_the_library_is_too_old(fixture *f)
+{
+    const char *url = address(f, "kafka://txbox:" PASSWORD "@127.0.0.1", "sasl_port");
+    if (txbox_kafka_library_is(2, 6, 1))
+        scram_works(f);
+    else
+        assert_fails(f, LIST("broker.url", url), "before 2.6.1");
+}
+
+static void allow(fixture *f, const char *topic, const char *operation)
+{
+    server_do(f->broker_server, "tool", "org.apache.kafka.tools.AclCommand", "--bootstrap-server",
+              url_hosts(f->broker_server->url), "--add", "--allow-principal", "User:txbox",
+              "--operation", operation, "--topic", topic);
+}
+
+static void a_forbidden_topic_is_blocked_until_it_is_allowed(fixture *f)
+{
+    const char *topic = broker_new_topic(f->broker, 1);
+    allow(f, topic, "Describe");
+    const char *url = address(f, "kafka://txbox:" PASSWORD "@127.0.0.1", "sasl_port");
+    txbox_sink *sink =
+        open_sink(settings_for(f, LIST("broker.url", url, "kafka.option.sasl.mechanism", "PLAIN")));
+    txbox_message *msg = message_of(topic, "k", "1", "body");
+    txbox_report report;
+    wait_until((report = verdict_on(sink, msg)).verdict != TXBOX_SENT_STORED);
+    assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
+    assert_string_equal(report.reason, "forbidden");
+    allow(f, topic, "Write");
+    wait_until(verdict_on(sink, msg).verdict == TXBOX_SENT_STORED);
+}
+
+static void relay_and_consumer_log_in_and_never_log_the_password(fixture *f)
+{
+    fixture_set(f, "TXBOX_BROKER_URL", address(f, "kafkas://txbox@localhost", "sasl_tls_port"));
+    fixture_set(f, "TXBOX_BROKER_PASSWORD_FILE", scratch_file("password", PASSWORD "\n"));
+    fixture_set(f, "TXBOX_BROKER_CA_FILE", cert(f, "ca.crt"));
+    fixture_set(f, "TXBOX_LOG_LEVEL", "debug");
+    fixture_set(f, "TXBOX_KAFKA_OPTION_DEBUG", "security,conf,broker");
+    flow self = flow_start(f, 2);
+    flow_publish(&self, 5000);
+    flow_check(&self);
+    assert_contains(process_log(self.relay), "kafka.library");
+    assert_lacks(process_log(self.relay), PASSWORD);
+    assert_lacks(process_log(self.consumer), PASSWORD);
+}
+
+static void only_the_right_credentials_get_through(fixture *f)
+{
+    f->broker_server = server_start(
+        "kafka",
+        LIST("--secure", "--set",
+             "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+             "--set", "allow.everyone.if.no.acl.found=true", "--set",
+             "super.users=User:ANONYMOUS"));
+    f->broker = broker_open(f->broker_server->url);
+    both_ends_are_verified(f);
+    a_wrong_password_is_named_as_the_cause(f);
+    scram_works_or_says_that_the_library_is_too_old(f);
+    a_forbidden_topic_is_blocked_until_it_is_allowed(f);
+    relay_and_consumer_log_in_and_never_log_the_password(f);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {database_test(only_the_right_credentials_get_through)};
+    return run_fixture_tests(tests);
+}
