@@ -46,7 +46,8 @@ static void set_security(CURL *curl, const txbox_settings *settings)
 
 txbox_code txbox_fetch(const txbox_fetch_request *request, txbox_buffer *body, txbox_error *err)
 {
-    if (strncasecmp(request->url, "http://", 7) && strncasecmp(request->url, "https://", 8))
+    if (strncasecmp(request->url, "http://", 7) != 0 &&
+        strncasecmp(request->url, "https://", 8) != 0)
         return txbox_error_set(err, TXBOX_INVALID, "the URL must begin with https:// or http://");
     CURL *curl = curl_easy_init();
     set_target(curl, request);

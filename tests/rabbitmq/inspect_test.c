@@ -52,30 +52,30 @@ static void a_broker_that_is_down_is_a_problem(fixture *f)
 
 static void policies_that_drop_messages_are_problems(fixture *f)
 {
-    static const char *const cases[][2] = {
-        {"{\"message-ttl\":60000}", "problem queue billing: message-ttl:"},
-        {"{\"expires\":600000}", "problem queue billing: expires:"},
-        {"{\"max-length\":10}", "problem queue billing: max-length:"},
-        {"{\"max-length\":10,\"overflow\":\"reject-publish\"}", "ok queue billing: no policy"},
-        {"{\"max-length-bytes\":10}", "problem queue billing: max-length-bytes:"},
-        {"{\"delivery-limit\":20}", "problem queue billing: delivery-limit:"},
+    static const char *const cases[][3] = {
+        {"ttl", "{\"message-ttl\":60000}", "problem queue ttl: message-ttl:"},
+        {"idle", "{\"expires\":600000}", "problem queue idle: expires:"},
+        {"short", "{\"max-length\":10}", "problem queue short: max-length:"},
+        {"small", "{\"max-length-bytes\":10}", "problem queue small: max-length-bytes:"},
+        {"limit", "{\"delivery-limit\":20}", "problem queue limit: delivery-limit:"},
+        {"billing", "{\"max-length\":10,\"overflow\":\"reject-publish\"}",
+         "ok queue billing: no policy"},
     };
     use_private_broker(
         f, LIST("--plugins", "rabbitmq_management", "--set", "collect_statistics_interval=100"));
     const char *url =
         textf("http://127.0.0.1:%d/", server_port(f->broker_server, "management_port"));
     const txbox_settings *settings = settings_for(f, LIST("rabbitmq.management_url", url));
-    open_reader(settings, "billing", "orders");
-    wait_until(strstr(inspect(settings, "billing"), "ok queue billing: no policy") != NULL);
-
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        manage(f, "policies/%2F/risky",
-               textf("{\"pattern\":\"^billing\",\"definition\":%s}", cases[i][0]));
-        wait_until(strstr(inspect(settings, "billing"), cases[i][1]) != NULL);
+        manage(f, textf("policies/%%2F/%s", cases[i][0]),
+               textf("{\"pattern\":\"^%s$\",\"definition\":%s}", cases[i][0], cases[i][1]));
+        close_reader(open_reader(settings, cases[i][0], "orders"));
     }
-
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("x-queue-type", "quorum")};
     declare_queue(f, "old/queue", "orders", TXBOX_AMQP_TABLE(arguments));
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        wait_until(strstr(inspect(settings, cases[i][0]), cases[i][2]) != NULL);
     wait_until(strstr(inspect(settings, "old/queue"), "problem queue old/queue: delivery-limit"));
     assert_contains(inspect(settings, "old/queue"), "warning queue old/queue: single-active");
 

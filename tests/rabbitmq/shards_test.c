@@ -124,15 +124,15 @@ static void a_changed_shard_count_is_refused_and_changes_nothing(fixture *f)
         txbox_error err =
             reader_refusal(settings_for(f, LIST("rabbitmq.shards", *count)), g->consumer, "orders");
         assert_int_equal(err.code, TXBOX_INVALID);
-        assert_contains(err.text,
-                        textf("is %s, but queue %s was made with 4", *count, g->consumer));
+        assert_contains(err.text, textf("shards=4 and rabbitmq.prefetch=2000, not %s and", *count));
     }
     send_round(g);
     wait_until(work(g));
 
     const char *single = new_sharded_consumer(f);
     open_reader(settings_for(f, NULL), single, "refunds");
-    assert_contains(reader_refusal(g->settings, single, "refunds").text, "was made with 1");
+    assert_contains(reader_refusal(g->settings, single, "refunds").text,
+                    "made with rabbitmq.shards=1");
 }
 
 /* Or an upgrade of the relay would move keys. */

@@ -106,7 +106,8 @@ static size_t heap_in_use(void)
 static void with_no_room_it_stays_connected_and_holds_little(fixture *f)
 {
     enum { MIB = 1024 * 1024, COUNT = 40 };
-    reader *r = open_orders(f, LIST("broker.timeout", "6s")); /* a heartbeat of 2 s */
+    use_private_broker(f, LIST("--set", "tcp_listen_options.send_timeout=7000"));
+    reader *r = open_orders(f, LIST("broker.timeout", "4s")); /* a heartbeat of 2 s */
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     const char *body = filler(MIB);
     size_t before = heap_in_use();
@@ -114,10 +115,25 @@ static void with_no_room_it_stays_connected_and_holds_little(fixture *f)
         store(sink, message_of("orders", "a", textf("%d", i), body));
         idle(r, 0);
     }
-    idle(r, 7000);
     assert_true(heap_in_use() < before + 12 * MIB);
-    for (int i = 0; i < COUNT; i++)
+    txbox_receipt first = expect(r, 0);
+    idle(r, 9000);
+    assert_true(heap_in_use() < before + 12 * MIB);
+    wait_until((idle(r, 10), txbox_source_backlog(r->source) == COUNT - 1));
+
+    txbox_source_ack(r->source, first);
+    for (int i = 1; i < COUNT; i++)
         expect(r, i);
+}
+
+/* With a smaller one, a second restart would put the first messages behind the rest. */
+static void a_changed_prefetch_is_refused(fixture *f)
+{
+    const char *consumer = open_orders(f, NULL)->subscription.consumer;
+    txbox_error err =
+        reader_refusal(settings_for(f, LIST("rabbitmq.prefetch", "5")), consumer, "orders");
+    assert_int_equal(err.code, TXBOX_INVALID);
+    assert_contains(err.text, "rabbitmq.prefetch=2000, not 1 and 5");
 }
 
 static void the_backlog_counts_what_is_not_handed_over(fixture *f)
@@ -190,7 +206,8 @@ int main(void)
         test_with(an_unfinished_message_does_not_use_up_the_prefetch, RABBITMQ),
         test_with(a_receipt_from_an_earlier_source_acks_nothing, RABBITMQ),
         test_with(many_crashes_with_a_full_prefetch_lose_and_reorder_nothing, RABBITMQ),
-        test_with(with_no_room_it_stays_connected_and_holds_little, RABBITMQ),
+        plain_test(with_no_room_it_stays_connected_and_holds_little),
+        test_with(a_changed_prefetch_is_refused, RABBITMQ),
         test_with(the_backlog_counts_what_is_not_handed_over, RABBITMQ),
         test_with(a_deleted_queue_is_an_outage_that_reopening_ends, RABBITMQ),
         test_with(a_topic_is_never_a_pattern, RABBITMQ),

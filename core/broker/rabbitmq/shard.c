@@ -9,13 +9,19 @@ static size_t arrival_count(const txbox_shard *shard)
     return (shard->arrivals.size - shard->arrivals_taken) / sizeof(txbox_delivery);
 }
 
+/* Never 0, so that the sum also tells whether anything has arrived. */
+static size_t weight(const txbox_message *msg)
+{
+    return sizeof *msg + txbox_message_size(msg);
+}
+
 static bool take_arrival(txbox_shard *shard, txbox_delivery *delivery)
 {
     if (arrival_count(shard) == 0)
         return false;
     memcpy(delivery, shard->arrivals.data + shard->arrivals_taken, sizeof *delivery);
     shard->arrivals_taken += sizeof *delivery;
-    shard->arrived_bytes -= txbox_message_size(delivery->message);
+    shard->arrived_bytes -= weight(delivery->message);
     txbox_buffer_drop(&shard->arrivals, &shard->arrivals_taken);
     return true;
 }
@@ -26,14 +32,22 @@ static void drop_arrivals(txbox_shard *shard)
         free(delivery.message);
 }
 
-void txbox_shard_subscribe(txbox_shard *shard)
+void txbox_shard_open(txbox_shard *shard)
 {
     /* Tags start again on every channel, so an old receipt must never fit a new one. */
     static atomic_uint generations;
     shard->generation = ++generations;
-    shard->state = TXBOX_SHARD_WAITING;
+    shard->state = TXBOX_SHARD_IDLE;
     shard->is_asking = false;
+    shard->dropped = 0;
     txbox_link_send(shard->link, shard->channel, CHANNEL_OPEN, channel_open, {0});
+}
+
+void txbox_shard_subscribe(txbox_shard *shard)
+{
+    if (shard->state != TXBOX_SHARD_IDLE)
+        return;
+    shard->state = TXBOX_SHARD_WAITING;
     txbox_link_send(shard->link, shard->channel, BASIC_QOS, basic_qos,
                     .prefetch_count = shard->prefetch);
     txbox_link_send(shard->link, shard->channel, BASIC_CONSUME, basic_consume,
@@ -56,13 +70,14 @@ static void take_content(txbox_shard *shard, const txbox_frame *frame)
     if (shard->state == TXBOX_SHARD_WAITING)
         shard->state = TXBOX_SHARD_ACTIVE;
     if (shard->state != TXBOX_SHARD_ACTIVE) {
+        shard->dropped++;
         free(msg);
         return;
     }
     txbox_delivery delivery = {
         msg, {shard->generation, shard->channel, (int64_t)shard->tag}, -1, -1};
     txbox_buffer_add(&shard->arrivals, &delivery, sizeof delivery);
-    shard->arrived_bytes += txbox_message_size(msg);
+    shard->arrived_bytes += weight(msg);
     shard->backlog = MAX(shard->backlog, (int64_t)arrival_count(shard));
 }
 
@@ -84,10 +99,10 @@ txbox_code txbox_shard_take_frame(txbox_shard *shard, const txbox_frame *frame, 
     case AMQP_QUEUE_DECLARE_OK_METHOD:
         shard->is_asking = false;
         shard->subscribers = counts->consumer_count;
-        shard->backlog = counts->message_count + (int64_t)arrival_count(shard);
+        shard->backlog = counts->message_count + shard->dropped + (int64_t)arrival_count(shard);
         break;
     case AMQP_CHANNEL_CLOSE_OK_METHOD:
-        txbox_shard_subscribe(shard);
+        txbox_shard_open(shard);
         break;
     case AMQP_BASIC_CANCEL_METHOD:
         return txbox_error_set(err, TXBOX_UNAVAILABLE, "queue %s was deleted or is unavailable",
@@ -111,7 +126,10 @@ bool txbox_shard_hand_over(txbox_shard *shard, txbox_delivery *delivery)
 
 void txbox_shard_give_up(txbox_shard *shard)
 {
+    if (shard->state != TXBOX_SHARD_WAITING && shard->state != TXBOX_SHARD_ACTIVE)
+        return;
     shard->state = TXBOX_SHARD_LEAVING;
+    shard->dropped = (int64_t)arrival_count(shard);
     drop_arrivals(shard);
 }
 

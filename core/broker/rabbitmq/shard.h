@@ -1,6 +1,8 @@
 /* One queue, read on a channel of its own.
  *
- *     WAITING --a delivery--> ACTIVE --give_up()--> LEAVING --all acked--> CLOSING --> WAITING
+ *     IDLE --subscribe()--> WAITING --a delivery--> ACTIVE
+ *       ^                      '-------give_up()-------'--> LEAVING --all acked--> CLOSING --.
+ *       '------------------------------------------------------------------------------------'
  *
  * RabbitMQ sends to one subscriber at a time, and does not tell it so: a delivery is the only sign.
  * Closing the channel puts what is unacked back at the front, for the next in line.
@@ -12,6 +14,7 @@
 #include "core/broker/rabbitmq/wire.h"
 
 typedef enum {
+    TXBOX_SHARD_IDLE,
     TXBOX_SHARD_WAITING,
     TXBOX_SHARD_ACTIVE,
     TXBOX_SHARD_LEAVING,
@@ -34,9 +37,13 @@ typedef struct {
     uint64_t tag;          /* of the delivery being assembled */
     txbox_buffer arrivals; /* of txbox_delivery */
     size_t arrivals_taken, arrived_bytes;
+    int64_t dropped; /* while leaving */
     txbox_acks acks;
 } txbox_shard;
 
+void txbox_shard_open(txbox_shard *shard);
+
+/* Joins the back of the line, if it is idle. */
 void txbox_shard_subscribe(txbox_shard *shard);
 
 /* Asks for `subscribers` and `backlog` to be brought up to date. */
@@ -47,7 +54,7 @@ txbox_code txbox_shard_take_frame(txbox_shard *shard, const txbox_frame *frame, 
 /* False if nothing has arrived. */
 bool txbox_shard_hand_over(txbox_shard *shard, txbox_delivery *delivery);
 
-/* Hands over no more, and goes to the back of the line once the rest is acked. */
+/* Hands over no more, and leaves the line once the rest is acked. */
 void txbox_shard_give_up(txbox_shard *shard);
 
 void txbox_shard_send_acks(txbox_shard *shard, bool stragglers);

@@ -14,6 +14,8 @@
 enum {
     /* A prefetch counts messages, not bytes. Past this, the rest waits in the broker. */
     ARRIVED_BYTES_MAX = 4 * 1024 * 1024,
+    /* RabbitMQ drops a connection that it could not write to for 30 s, heartbeats or not. */
+    UNREAD_MAX_US = 20 * 1000 * 1000,
     ASK_EVERY_US = 1000 * 1000,
     STRAGGLERS_EVERY_US = 100 * 1000,
 };
@@ -23,7 +25,8 @@ typedef struct {
     txbox_link *link;
     const txbox_subscription *subscription;
     bool may_ask; /* for the queues' counts */
-    int64_t ask_at_us, stragglers_at_us;
+    bool stands_back;
+    int64_t read_at_us, ask_at_us, stragglers_at_us;
     size_t turn, count;
     txbox_shard *end;
     txbox_shard shards[]; /* on channels 1, 2, ...; if there are several, the last is the roster */
@@ -46,10 +49,34 @@ static void keep_to_share(rabbitmq_source *self)
     }
 }
 
+static size_t arrived_bytes(rabbitmq_source *self)
+{
+    size_t bytes = 0;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++)
+        bytes += shard->arrived_bytes;
+    return bytes;
+}
+
+/* A caller that has long had no room gives up every queue, and subscribes again when it has. */
+static void keep_up(rabbitmq_source *self, bool has_room, int64_t now)
+{
+    if (has_room || arrived_bytes(self) < ARRIVED_BYTES_MAX)
+        self->read_at_us = now;
+    bool is_stalled = now - self->read_at_us > MIN(self->link->timeout_us, UNREAD_MAX_US);
+    self->stands_back = is_stalled || (self->stands_back && !has_room);
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        if (self->stands_back)
+            txbox_shard_give_up(shard);
+        else
+            txbox_shard_subscribe(shard);
+    }
+}
+
 /* Queues what is due, and returns when more will be. */
-static int64_t tend(rabbitmq_source *self)
+static int64_t tend(rabbitmq_source *self, bool has_room)
 {
     int64_t now = txbox_now_us();
+    keep_up(self, has_room, now);
     bool asks = self->may_ask && now >= self->ask_at_us;
     bool stragglers = now >= self->stragglers_at_us, has_stragglers = false;
     if (now >= self->ask_at_us) {
@@ -80,14 +107,6 @@ static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
     return rc;
 }
 
-static size_t arrived_bytes(rabbitmq_source *self)
-{
-    size_t bytes = 0;
-    for (txbox_shard *shard = self->shards; shard < self->end; shard++)
-        bytes += shard->arrived_bytes;
-    return bytes;
-}
-
 /* A different shard goes first each time, so that a busy one cannot starve the rest. */
 static size_t hand_over(rabbitmq_source *self, txbox_delivery *deliveries, size_t capacity)
 {
@@ -109,7 +128,7 @@ static txbox_code source_poll(txbox_source *source, int64_t wait_us, txbox_deliv
     int64_t until_us = txbox_now_us() + wait_us;
     bool is_woken;
     do {
-        int64_t tend_at_us = tend(self);
+        int64_t tend_at_us = tend(self, capacity > 0);
         size_t arrived = arrived_bytes(self);
         int64_t pause_until_us = arrived > 0 && capacity > 0 ? 0 : MIN(until_us, tend_at_us);
         if (txbox_link_pump(self->link, arrived < ARRIVED_BYTES_MAX, waker ? waker->fd : -1,
@@ -172,6 +191,7 @@ static txbox_code subscribe(rabbitmq_source *self, int64_t deadline_us, txbox_er
 {
     for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
         shard->link = self->link;
+        txbox_shard_open(shard);
         txbox_shard_subscribe(shard);
     }
     for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
@@ -211,6 +231,7 @@ static rabbitmq_source *new_source(const char *queue, const txbox_settings *sett
     rabbitmq_source *self = txbox_alloc(1, sizeof *self + count * sizeof *self->shards);
     self->base.ops = &ops;
     self->subscription = subscription;
+    self->read_at_us = txbox_now_us();
     self->count = count;
     self->end = self->shards + count;
     for (size_t i = 0; i < count; i++)

@@ -81,14 +81,19 @@ static txbox_code await_queue(declaration *d, const char *name)
     return rc == TXBOX_TIMEOUT ? txbox_error_wrap(d->err, "declare queue %s", name) : rc;
 }
 
-/* The shard count rides on the delivery limit. RabbitMQ compares that at every declaration, so of
- * two instances that disagree, one is refused before it has bound anything. */
-static txbox_code declare_queue(declaration *d, const char *name, int64_t shards)
+/* Order depends on two settings staying as they were. Other shards would move keys. And what a
+ * subscriber gives back goes behind what an earlier one gave back, so each must be able to take all
+ * that another held. Both ride on the last digits of the delivery limit. RabbitMQ compares that at
+ * every declaration, so an instance that disagrees is refused before it has bound anything. */
+enum { SHARD_DIGITS = 100 };
+
+static txbox_code declare_queue(declaration *d, const char *name, const txbox_settings *settings)
 {
+    int64_t shape = settings->rabbitmq_prefetch * SHARD_DIGITS + settings->rabbitmq_shards;
     amqp_table_entry_t arguments[] = {
         TXBOX_AMQP_TEXT("x-queue-type", "quorum"),
         TXBOX_AMQP_TRUE("x-single-active-consumer"),
-        TXBOX_AMQP_ENTRY("x-delivery-limit", I64, .i64 = TXBOX_DELIVERY_LIMIT + shards),
+        TXBOX_AMQP_ENTRY("x-delivery-limit", I64, .i64 = TXBOX_DELIVERY_LIMIT + shape),
     };
     txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
                     .queue = amqp_cstring_bytes(name), .durable = true,
@@ -165,24 +170,27 @@ static txbox_code declare_splitter(declaration *d, const char *splitter, const c
     return rc;
 }
 
-/* The count in "... 'x-delivery-limit' ...: received '1000000004' but current is '1000000002'". */
-static long long shards_in_refusal(const char *text)
+/* From "... 'x-delivery-limit' ...: received '1000200004' but current is '1000200002'". */
+static long long shape_in_refusal(const char *text)
 {
     static const char lead[] = "current is '";
     const char *current = strstr(text, "'x-delivery-limit'") != NULL ? strstr(text, lead) : NULL;
     return current != NULL ? strtoll(current + strlen(lead), NULL, 10) - TXBOX_DELIVERY_LIMIT : 0;
 }
 
-static txbox_code explain(declaration *d, const char *queue, int64_t shards)
+static txbox_code explain(declaration *d, const char *queue, const txbox_settings *settings)
 {
     int code = txbox_frame_refusal(&d->answer);
-    long long existing = shards_in_refusal(d->err->text);
-    if (code == AMQP_PRECONDITION_FAILED && existing >= 1 && existing <= TXBOX_SLOTS)
+    long long shape = shape_in_refusal(d->err->text);
+    if (code == AMQP_PRECONDITION_FAILED && shape > 0 && shape / SHARD_DIGITS <= UINT16_MAX)
         return txbox_error_set(d->err, TXBOX_INVALID,
-                               "rabbitmq.shards is %lld, but queue %s was made with %lld, and a "
-                               "change would reorder or strand messages; set it back, or pause "
-                               "the route, let the queues drain, and delete them",
-                               (long long)shards, queue, existing);
+                               "queue %s was made with rabbitmq.shards=%lld and "
+                               "rabbitmq.prefetch=%lld, not %lld and %lld, and a change could "
+                               "reorder or strand messages; set them back, or pause the route, "
+                               "let the queues drain, and delete them",
+                               queue, shape % SHARD_DIGITS, shape / SHARD_DIGITS,
+                               (long long)settings->rabbitmq_shards,
+                               (long long)settings->rabbitmq_prefetch);
     if (code == AMQP_PRECONDITION_FAILED)
         d->err->code = TXBOX_INVALID;
     if (code == AMQP_PRECONDITION_FAILED || code == AMQP_ACCESS_REFUSED)
@@ -203,7 +211,7 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     txbox_topology_add_exchange(link, channel, exchange);
     txbox_code rc = TXBOX_OK;
     for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = declare_queue(&d, txbox_topology_shard(queue, i).text, settings->rabbitmq_shards);
+        rc = declare_queue(&d, txbox_topology_shard(queue, i).text, settings);
     if (rc == TXBOX_OK && shards > 1)
         rc = declare_roster(&d, txbox_topology_roster(queue).text);
     if (rc == TXBOX_OK && shards > 1)
@@ -214,5 +222,5 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
                  ? bind_exchange(&d, splitter, exchange, subscription->topics[i])
                  : bind_queue(&d, queue, exchange, subscription->topics[i], amqp_empty_table);
     free(splitter);
-    return rc == TXBOX_OK ? rc : explain(&d, queue, settings->rabbitmq_shards);
+    return rc == TXBOX_OK ? rc : explain(&d, queue, settings);
 }
