@@ -6,9 +6,11 @@ WITH adopted AS (
     WHERE tgname = 'txbox_publish' AND tgparentid = 0 AND pronamespace = 'txbox'::regnamespace
 )
 SELECT t.oid::bigint, format('%I.%I', nspname, relname),
-       -- Its trigger function keeps its name. A new one gets a name that no other trigger uses.
+       -- Its trigger function keeps its name. A new one gets a name that no other trigger uses,
+       -- nor the SQL printed for another table and not yet run.
        (SELECT format('txbox.%I', coalesce((SELECT proname FROM adopted WHERE tgrelid = t.oid), name))
-        FROM generate_series(1, 1 + (SELECT count(*) FROM adopted)) n, concat('adopted_', n) name
+        FROM generate_series(1, 1 + (SELECT count(*) FROM adopted)) n,
+             format('adopted_%s_%s', to_hex(hashtext(nspname || '.' || relname)), n) name
         WHERE name NOT IN (SELECT proname FROM adopted) ORDER BY n LIMIT 1),
        EXISTS (SELECT FROM adopted WHERE tgrelid = t.oid),
        EXISTS (SELECT FROM adopted WHERE tgrelid <> t.oid)

@@ -190,6 +190,18 @@ static void printed_sql_does_the_same_and_undo_ends_it(fixture *f)
     assert_string_equal(outbox(f, "body"), "1; 2; 3");
 }
 
+static void tables_never_share_a_trigger_function(fixture *f)
+{
+    sql(f->db, "CREATE TABLE a (key text, payload text); CREATE TABLE b (LIKE a)");
+    sql(f->db, "%s%s", txbox_output(f, "adopt", "a", "--topic", "first", "--print"),
+        txbox_output(f, "adopt", "b", "--topic", "second", "--print"));
+    sql(f->db, "ALTER TABLE a RENAME TO old; CREATE TABLE a (LIKE b)");
+    txbox_output(f, "adopt", "a", "--topic", "third");
+    sql(f->db, "INSERT INTO old DEFAULT VALUES; INSERT INTO b DEFAULT VALUES; INSERT INTO a "
+               "DEFAULT VALUES");
+    assert_string_equal(outbox(f, "topic"), "first; second; third");
+}
+
 /* Numbers each of its rows, one to a transaction, until the table has been adopted for a while. */
 static test_db *start_writer(fixture *f, const char *key)
 {
@@ -249,6 +261,7 @@ int main(void)
         database_test(a_value_that_the_column_cannot_hold_changes_nothing),
         database_test(a_row_that_cannot_be_published_stops_the_whole_adoption),
         database_test(printed_sql_does_the_same_and_undo_ends_it),
+        database_test(tables_never_share_a_trigger_function),
         database_test(writers_during_the_backfill_lose_nothing_and_keep_their_order),
     };
     return run_fixture_tests(tests);

@@ -98,6 +98,22 @@ static void a_message_at_every_limit_is_accepted(fixture *f)
         "16777216");
 }
 
+static void the_largest_envelope_crosses_the_broker_as_a_cloud_event(fixture *f)
+{
+    const char *topic = textf("%s%0*d", unique_name("t"), 200, 0);
+    broker_create_topic(f->broker, topic, 1, NULL);
+    sql(f->db,
+        "SELECT txbox.publish('%s', repeat('k', 4096), 'body', type => repeat('y', 255), "
+        "id => repeat('i', 255), headers => jsonb_object_agg(to_hex(n), '')) "
+        "FROM generate_series(4096, 4096 + 5460) n",
+        topic);
+    start_txbox(f, "relay", "--cloudevents-source", "/shop");
+    const test_message *message = broker_read(f->broker, topic);
+    assert_int_equal(strlen(message->key), 4096);
+    assert_int_equal(strlen(message->id), 255);
+    assert_string_equal(message_header(message, "2554"), "");
+}
+
 static test_db *database_in(fixture *f, const char *encoding)
 {
     const char *name = unique_name("encoded");
@@ -222,6 +238,7 @@ int main(void)
         database_test(the_default_id_is_a_version_7_uuid),
         database_test(a_message_past_a_limit_is_refused_with_the_cause),
         database_test(a_message_at_every_limit_is_accepted),
+        broker_test(the_largest_envelope_crosses_the_broker_as_a_cloud_event),
         database_test(text_is_measured_and_sent_as_utf8_in_any_database),
         database_test(publishing_makes_its_own_commit_durable),
         database_test(c_publishes_with_the_callers_transaction),
