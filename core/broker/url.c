@@ -69,6 +69,10 @@ static txbox_code split(txbox_broker_url *url, char *rest, txbox_error *err)
         *at = '\0';
         login = rest;
         rest = at + 1;
+        /* In USER:PASSWORD@HOST/A@B, the password would be sent to B. */
+        const char *earlier = strchr(login, '@');
+        if (earlier != NULL && strchr(earlier, '/') != NULL)
+            return malformed(err, "is ambiguous; write an @ in a password or vhost as %40");
     }
     if (strpbrk(rest, "?#") != NULL)
         return malformed(err, "takes no ?parameters; use settings instead");

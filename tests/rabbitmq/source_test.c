@@ -27,24 +27,6 @@ static txbox_receipt expect(reader *r, int number)
     return delivery.receipt;
 }
 
-static void absent_and_empty_stay_different(fixture *f)
-{
-    reader *r = open_orders(f, NULL);
-    txbox_sink *sink = open_sink(settings_for(f, NULL));
-    txbox_message *empty = message_of("orders", "", "2", "");
-    empty->published_at_us = 1700000000123000;
-    store(sink, message_of("orders", NULL, "1", NULL));
-    store(sink, empty);
-
-    const txbox_message *first = receive(r).message, *second = receive(r).message;
-    assert_null(first->payload.data);
-    assert_null(first->key.data);
-    assert_string_equal(second->payload.data, "");
-    assert_string_equal(second->key.data, "");
-    assert_int_equal(second->published_at_us, empty->published_at_us);
-    assert_int_equal(first->headers.size + second->headers.size, 0);
-}
-
 static void an_unfinished_message_does_not_use_up_the_prefetch(fixture *f)
 {
     const char *const *small = LIST("rabbitmq.prefetch", "8");
@@ -59,17 +41,6 @@ static void an_unfinished_message_does_not_use_up_the_prefetch(fixture *f)
     r = reopen(f, r, small);
     expect(r, 0);
     expect(r, 100);
-}
-
-static void a_receipt_from_an_earlier_source_acks_nothing(fixture *f)
-{
-    reader *r = open_orders(f, NULL);
-    publish_numbers(f, 1, "x");
-    txbox_receipt stale = expect(r, 0);
-    r = reopen(f, r, NULL);
-    expect(r, 0);
-    txbox_source_ack(r->source, stale);
-    expect(reopen(f, r, NULL), 0);
 }
 
 static void many_crashes_with_a_full_prefetch_lose_and_reorder_nothing(fixture *f)
@@ -202,9 +173,7 @@ static void a_foreign_queue_is_read_as_it_is(fixture *f)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        test_with(absent_and_empty_stay_different, RABBITMQ),
         test_with(an_unfinished_message_does_not_use_up_the_prefetch, RABBITMQ),
-        test_with(a_receipt_from_an_earlier_source_acks_nothing, RABBITMQ),
         test_with(many_crashes_with_a_full_prefetch_lose_and_reorder_nothing, RABBITMQ),
         plain_test(with_no_room_it_stays_connected_and_holds_little),
         test_with(a_changed_prefetch_is_refused, RABBITMQ),

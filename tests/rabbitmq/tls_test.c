@@ -74,7 +74,7 @@ static void a_certificate_that_cannot_serve_stops_start_up(fixture *f)
     const char *const cases[][4] = {
         {"amqps://localhost", "broker.ca_file", textf("%s.gone", junk), "No such file"},
         {"amqps://localhost", "broker.ca_file", junk, "broker.ca_file"},
-        {"amqps://localhost", "broker.cert_file", junk, "broker.cert_file"},
+        {"amqps://localhost", "broker.cert_file", junk, "broker.key_file"},
         {"amqp://localhost", "broker.ca_file", junk, "amqps://"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

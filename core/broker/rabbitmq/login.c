@@ -2,7 +2,6 @@
 
 #include "core/base/clock.h"
 #include "core/base/memory.h"
-#include "core/broker/rabbitmq/address.h"
 
 #include <stdio.h>
 
@@ -10,10 +9,12 @@ enum {
     /* Callers poll once a second, and RabbitMQ gives up after two missed intervals. */
     HEARTBEAT_MIN_S = 2,
     FRAME_MIN = 4096,
+    PORT = 5672,
+    TLS_PORT = 5671,
 };
 
 typedef struct {
-    txbox_address address;
+    txbox_broker_url url;
     SSL_CTX *tls;
     bool by_certificate;
     const char *purpose;
@@ -36,7 +37,7 @@ static void introduce(const login *self, txbox_link *link, const amqp_connection
 {
     txbox_bytes offered = txbox_from_amqp(start->mechanisms);
     bool is_external = self->by_certificate && memmem(offered.data, offered.size, "EXTERNAL", 8);
-    const char *user = self->address.user, *password = self->address.password;
+    const char *user = self->url.user, *password = self->url.password;
     txbox_buffer response = {0};
     if (!is_external)
         txbox_buffer_printf(&response, "%c%s%c%s", '\0', user != NULL ? user : TXBOX_GUEST, '\0',
@@ -90,7 +91,7 @@ static txbox_code shake_hands(const login *self, txbox_link *link, int64_t deadl
         return txbox_error_wrap(err, "log in");
     tune(self, link, frame.method.decoded);
     txbox_link_send(link, 0, CONNECTION_OPEN, connection_open,
-                    .virtual_host = amqp_cstring_bytes(self->address.vhost));
+                    .virtual_host = amqp_cstring_bytes(txbox_vhost(&self->url)));
     txbox_code rc =
         txbox_link_await(link, AMQP_CONNECTION_OPEN_OK_METHOD, deadline_us, &frame, err);
     link->is_open = rc == TXBOX_OK;
@@ -102,13 +103,16 @@ static txbox_code shake_hands(const login *self, txbox_link *link, int64_t deadl
 static txbox_code try_hosts(const login *self, txbox_link **link, int64_t deadline_us,
                             txbox_error *err)
 {
-    size_t count = self->address.host_count, first = (size_t)(txbox_random() * (double)count);
+    size_t count = self->url.host_count, first = (size_t)(txbox_random() * (double)count);
     txbox_buffer failures = {0};
     for (size_t tried = 0; tried < count && *link == NULL; tried++) {
         size_t host = (first + tried) % count;
+        int port = self->url.hosts[host].port;
+        if (port == 0)
+            port = self->url.tls ? TLS_PORT : PORT;
         int64_t now = txbox_now_us(), until_us = now + (deadline_us - now) / (int)(count - tried);
-        if (txbox_link_open(link, self->address.hosts[host].name, self->address.hosts[host].port,
-                            self->tls, until_us, err) == TXBOX_OK &&
+        if (txbox_link_open(link, self->url.hosts[host].name, port, self->tls, until_us, err) ==
+                TXBOX_OK &&
             shake_hands(self, *link, until_us, err) == TXBOX_OK)
             break;
         txbox_buffer_printf(&failures, "%s%s: %s", tried ? "; at " : "", (*link)->peer, err->text);
@@ -126,13 +130,13 @@ txbox_code txbox_login(txbox_link **link, const txbox_settings *settings, const 
 {
     *link = NULL;
     login self = {.purpose = purpose, .timeout_ms = settings->broker_timeout_ms};
-    txbox_code rc = txbox_address_parse(&self.address, settings, err);
-    if (rc == TXBOX_OK && self.address.tls)
+    txbox_code rc = txbox_broker_url_parse(&self.url, settings, err);
+    if (rc == TXBOX_OK && self.url.tls)
         rc = txbox_tls_context(&self.tls, settings, err);
-    self.by_certificate = settings->broker_cert_file != NULL && self.address.password == NULL;
+    self.by_certificate = settings->broker_cert_file != NULL && self.url.password == NULL;
     if (rc == TXBOX_OK)
         rc = try_hosts(&self, link, deadline_us, err);
     SSL_CTX_free(self.tls);
-    txbox_address_free(&self.address);
+    txbox_broker_url_free(&self.url);
     return rc;
 }

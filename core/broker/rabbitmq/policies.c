@@ -2,7 +2,6 @@
 
 #include "core/base/json.h"
 #include "core/base/memory.h"
-#include "core/broker/rabbitmq/address.h"
 #include "core/broker/rabbitmq/login.h"
 #include "core/broker/rabbitmq/topology.h"
 
@@ -105,16 +104,16 @@ static void review_queue(const txbox_inspection *inspection, const char *subject
 static txbox_code fetch_queue(const txbox_settings *settings, const txbox_inspection *inspection,
                               const char *name, json_t **queue, txbox_error *err)
 {
-    txbox_address address;
+    txbox_broker_url url;
     txbox_buffer body = {0};
-    txbox_code rc = txbox_address_parse(&address, settings, err);
+    txbox_code rc = txbox_broker_url_parse(&url, settings, err);
     if (rc == TXBOX_OK)
         rc = inspection->fetch(
             &(txbox_fetch_request){
                 .url = settings->rabbitmq_management_url,
-                .path = (const char *[]){"api", "queues", address.vhost, name, NULL},
-                .user = address.user != NULL ? address.user : TXBOX_GUEST,
-                .password = address.password != NULL ? address.password : TXBOX_GUEST,
+                .path = (const char *[]){"api", "queues", txbox_vhost(&url), name, NULL},
+                .user = url.user != NULL ? url.user : TXBOX_GUEST,
+                .password = url.password != NULL ? url.password : TXBOX_GUEST,
                 .settings = settings},
             &body, err);
     *queue = rc == TXBOX_OK ? json_loadb(body.data, body.size, 0, NULL) : NULL;
@@ -124,7 +123,7 @@ static txbox_code fetch_queue(const txbox_settings *settings, const txbox_inspec
     if (rc == TXBOX_OK && json_object_get(*queue, "effective_policy_definition") == NULL)
         rc = txbox_error_set(err, TXBOX_UNAVAILABLE, "RabbitMQ has no statistics for it yet");
     txbox_buffer_free(&body);
-    txbox_address_free(&address);
+    txbox_broker_url_free(&url);
     return rc;
 }
 

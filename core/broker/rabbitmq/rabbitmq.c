@@ -1,21 +1,25 @@
 #include "core/broker/rabbitmq/rabbitmq.h"
 
-#include "core/broker/rabbitmq/address.h"
 #include "core/broker/rabbitmq/codec.h"
 #include "core/broker/rabbitmq/tls.h"
+#include "core/broker/url.h"
 
-static txbox_code check_tls(const txbox_settings *settings, bool is_on, txbox_error *err)
+enum { CREDENTIAL_MAX = 32 * 1024 };
+
+static bool is_longer(const char *text, size_t limit)
 {
-    bool has_files = settings->broker_ca_file != NULL || settings->broker_cert_file != NULL ||
-                     settings->broker_key_file != NULL;
-    if (!has_files)
-        return TXBOX_OK;
-    if (!is_on)
-        return txbox_error_set(
-            err, TXBOX_INVALID,
-            "a certificate file is set, but broker.url has no TLS; use amqps://");
-    SSL_CTX *context;
-    txbox_code rc = txbox_tls_context(&context, settings, err);
+    return text != NULL && strlen(text) > limit;
+}
+
+static txbox_code check_url(const txbox_broker_url *url, const txbox_settings *settings,
+                            txbox_error *err)
+{
+    if (is_longer(url->path, TXBOX_AMQP_NAME_MAX) || is_longer(url->user, CREDENTIAL_MAX) ||
+        is_longer(url->password, CREDENTIAL_MAX))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "the broker's vhost, user or password is too long");
+    SSL_CTX *context = NULL;
+    txbox_code rc = url->tls ? txbox_tls_context(&context, settings, err) : TXBOX_OK;
     SSL_CTX_free(context);
     return rc;
 }
@@ -26,11 +30,11 @@ static txbox_code check_settings(const txbox_settings *settings, txbox_error *er
     if (exchange == NULL || *exchange == '\0' || strlen(exchange) > TXBOX_AMQP_NAME_MAX)
         return txbox_error_set(err, TXBOX_INVALID, "rabbitmq.exchange must have 1 to %d bytes",
                                TXBOX_AMQP_NAME_MAX);
-    txbox_address address;
-    txbox_code rc = txbox_address_parse(&address, settings, err);
+    txbox_broker_url url;
+    txbox_code rc = txbox_broker_url_parse(&url, settings, err);
     if (rc == TXBOX_OK)
-        rc = check_tls(settings, address.tls, err);
-    txbox_address_free(&address);
+        rc = check_url(&url, settings, err);
+    txbox_broker_url_free(&url);
     return rc;
 }
 

@@ -25,7 +25,7 @@ static txbox_code refuse(txbox_error *err, const char *setting, const char *path
 static txbox_code load_files(SSL_CTX *context, const txbox_settings *settings, txbox_error *err)
 {
     const char *ca = settings->broker_ca_file, *cert = settings->broker_cert_file;
-    const char *key = settings->broker_key_file != NULL ? settings->broker_key_file : cert;
+    const char *key = settings->broker_key_file;
     if (ca == NULL)
         SSL_CTX_set_default_verify_paths(context);
     else if (SSL_CTX_load_verify_file(context, ca) != 1)

@@ -1,0 +1,1 @@
+target_link_libraries(rabbitmq_shared PUBLIC broker_shared)
