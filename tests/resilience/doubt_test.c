@@ -43,6 +43,7 @@ static void a_lost_reply_rests_in_doubt_until_it_is_overridden(fixture *f)
     test_process *caller = start_caller(s);
     send_messages(s, "m", 1, 1, "order");
     wait_for_doubts(s, 1);
+    wait_until(s->call_count == 1);
     s->holds = false;
     assert_contains(sql_text(f->db, "SELECT error FROM txbox.parked"), call_for(s, "m1", 0).key);
     assert_contains(process_log(caller), "call.in_doubt");
@@ -50,8 +51,11 @@ static void a_lost_reply_rests_in_doubt_until_it_is_overridden(fixture *f)
     sql(f->db, "UPDATE txbox.parked SET state = 'retrying', due_at = now()");
     wait_for_doubts(s, 2);
     assert_int_equal(s->call_count, 1);
+    stop_caller(s, caller);
 
+    fixture_set(f, "TXBOX_CALL_TIMEOUT", "20s");
     override(s);
+    caller = start_caller(s);
     assert_applied_with(s, "receipt 2", 2);
     stop_caller(s, caller);
 }
