@@ -21,6 +21,10 @@ enum {
     STALL_MS = 3000,
     /* For answers that are on their way: each one saves a duplicate. */
     RETIRE_GRACE_MS = 250,
+    /* With this many of a partition's messages in flight librdkafka sends no more, and spins a core
+     * while any are queued. So they are held here, unless there are enough to make a backlog. */
+    LIBRARY_FLIGHT_MAX = 5,
+    HELD_MAX = 2048,
 };
 
 static void retire(txbox_kafka_sink *sink)
@@ -46,10 +50,94 @@ static void fail(txbox_kafka_sink *sink, txbox_kafka_topic *topic, rd_kafka_resp
         blame(sink, topic, rd_kafka_err2str(code));
 }
 
-static void learn_partitions(txbox_kafka_topic *topic)
+/* Keyless messages of one round share a partition, which makes for larger batches. */
+static int32_t partition_for(const txbox_kafka_sink *sink, const txbox_kafka_parcel *parcel)
+{
+    txbox_bytes key = parcel->message.key;
+    if (key.data == NULL)
+        key = (txbox_bytes){(const char *)&sink->round, sizeof sink->round};
+    return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size,
+                                            parcel->topic->partition_count, NULL, NULL);
+}
+
+static void hold(txbox_kafka_held *held, txbox_kafka_parcel *parcel)
+{
+    parcel->next_held = NULL;
+    *(held->count++ == 0 ? &held->first : &held->last->next_held) = parcel;
+    held->last = parcel;
+}
+
+static txbox_kafka_parcel *take_held(txbox_kafka_held *held)
+{
+    txbox_kafka_parcel *first = held->first;
+    *held = (txbox_kafka_held){0};
+    return first;
+}
+
+static void hand_over(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    txbox_kafka_topic *topic = parcel->topic;
+    if (sink->fast.retire_by_ms != 0)
+        return;
+    parcel->sent_ms = sink->now_ms;
+    rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->fast.client, &topic->fast, parcel);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+        sink->fast.unanswered++;
+    else
+        fail(sink, topic, code);
+    /* New partitions move keys, so what is pending must not be followed. */
+    if (topic->partition_count != 0 && topic->partition_count != topic->partitions_seen)
+        retire(sink);
+}
+
+static void release(txbox_kafka_sink *sink, txbox_kafka_partition *partition)
+{
+    partition->unanswered += partition->held.count;
+    for (txbox_kafka_parcel *parcel = take_held(&partition->held); parcel != NULL;
+         parcel = parcel->next_held)
+        hand_over(sink, parcel);
+}
+
+static void join_partition(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    parcel->partition = partition_for(sink, parcel);
+    txbox_kafka_partition *partition = &parcel->topic->partitions[parcel->partition];
+    hold(&partition->held, parcel);
+    if (partition->scouting)
+        return;
+    if (partition->unanswered == 0)
+        partition->scouting =
+            partition->stored_ms == 0 || sink->now_ms - partition->stored_ms > REMEMBERED_MS;
+    if (partition->unanswered < LIBRARY_FLIGHT_MAX || partition->held.count >= HELD_MAX)
+        release(sink, partition);
+}
+
+void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    txbox_kafka_topic *topic = parcel->topic;
+    DL_APPEND(sink->fast.parcels, parcel);
+    if (topic->partition_count != 0) {
+        join_partition(sink, parcel);
+    } else if (topic->scouting) {
+        hold(&topic->held, parcel);
+    } else {
+        topic->scouting = true;
+        hand_over(sink, parcel);
+    }
+}
+
+static void learn_partitions(txbox_kafka_sink *sink, txbox_kafka_topic *topic,
+                             const rd_kafka_message_t *first_stored)
 {
     topic->partition_count = topic->partitions_seen;
-    topic->partitions = txbox_alloc((size_t)topic->partition_count, sizeof *topic->partitions);
+    size_t count = (size_t)MAX(topic->partition_count, first_stored->partition + 1);
+    topic->partitions = txbox_alloc(count, sizeof *topic->partitions);
+    topic->partitions[first_stored->partition] =
+        (txbox_kafka_partition){.unanswered = 1, .scouting = true};
+    for (txbox_kafka_parcel *parcel = take_held(&topic->held), *next; parcel; parcel = next) {
+        next = parcel->next_held;
+        join_partition(sink, parcel);
+    }
 }
 
 static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
@@ -66,11 +154,7 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         return;
     }
     if (topic->partition_count == 0)
-        learn_partitions(topic);
-    if (answer->partition >= topic->partition_count) {
-        retire(sink);
-        return;
-    }
+        learn_partitions(sink, topic, answer);
 
     txbox_kafka_partition *partition = &topic->partitions[answer->partition];
     partition->failed |= answer->offset < partition->next_offset;
@@ -78,86 +162,19 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         blame(sink, topic, "an offset is out of sequence");
         return;
     }
-    sink->fast.may_release |= partition->scouting || topic->scouting;
-    topic->scouting = false;
-    *partition =
-        (txbox_kafka_partition){.stored_ms = sink->now_ms, .next_offset = answer->offset + 1};
+    partition->stored_ms = sink->now_ms;
+    partition->next_offset = answer->offset + 1;
+    partition->scouting = false;
     txbox_kafka_settle(sink, &sink->fast.parcels, parcel, (txbox_kafka_outcome){TXBOX_SENT_STORED});
-}
-
-/* Keyless messages of one round share a partition, which makes for larger batches. */
-static int32_t partition_for(const txbox_kafka_sink *sink, const txbox_kafka_parcel *parcel)
-{
-    txbox_bytes key = parcel->message.key;
-    if (key.data == NULL)
-        key = (txbox_bytes){(const char *)&sink->round, sizeof sink->round};
-    return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size,
-                                            parcel->topic->partition_count, NULL, NULL);
-}
-
-/* False while a scout is out ahead of it. It may become the scout itself. */
-static bool take_turn(const txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
-{
-    txbox_kafka_topic *topic = parcel->topic;
-    if (topic->scouting)
-        return false;
-    if (topic->partition_count == 0) {
-        topic->scouting = true;
-        return true;
-    }
-    if (parcel->partition == RD_KAFKA_PARTITION_UA)
-        parcel->partition = partition_for(sink, parcel);
-    txbox_kafka_partition *partition = &topic->partitions[parcel->partition];
-    if (partition->scouting)
-        return false;
-    partition->scouting =
-        partition->stored_ms == 0 || sink->now_ms - partition->stored_ms > REMEMBERED_MS;
-    return true;
-}
-
-static void hand_over(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
-{
-    txbox_kafka_topic *topic = parcel->topic;
-    parcel->sent_ms = sink->now_ms;
-    rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->fast.client, &topic->fast, parcel);
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
-        sink->fast.unanswered++;
-    else
-        fail(sink, topic, code);
-    /* New partitions move keys, so what is pending must not be followed. */
-    if (topic->partition_count != 0 && topic->partition_count != topic->partitions_seen)
-        retire(sink);
-}
-
-void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
-{
-    DL_APPEND(sink->fast.parcels, parcel);
-    parcel->is_held = !take_turn(sink, parcel);
-    if (parcel->is_held)
-        sink->fast.held++;
-    else
-        hand_over(sink, parcel);
-}
-
-static void release_held(txbox_kafka_sink *sink)
-{
-    sink->fast.may_release = false;
-    for (txbox_kafka_parcel *parcel = sink->fast.parcels;
-         parcel != NULL && sink->fast.held > 0 && sink->fast.retire_by_ms == 0;
-         parcel = parcel->next) {
-        if (parcel->is_held && take_turn(sink, parcel)) {
-            parcel->is_held = false;
-            sink->fast.held--;
-            hand_over(sink, parcel);
-        }
-    }
+    if (--partition->unanswered == 0)
+        release(sink, partition);
 }
 
 /* A partition with no leader, or too few replicas, gives no error here: only silence. */
 static void notice_stall(txbox_kafka_sink *sink)
 {
     const txbox_kafka_parcel *oldest = sink->fast.parcels;
-    if (oldest == NULL || oldest->is_held)
+    if (oldest == NULL || sink->fast.retire_by_ms != 0)
         return;
     int64_t since_ms = oldest->sent_ms;
     if (oldest->partition != RD_KAFKA_PARTITION_UA)
@@ -177,8 +194,6 @@ txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err)
         retire(sink);
     if (txbox_kafka_client_check(&sink->fast.client, err) != TXBOX_OK)
         return err->code;
-    if (sink->fast.may_release)
-        release_held(sink);
     notice_stall(sink);
 
     if (sink->fast.retire_by_ms == 0 ||
@@ -204,11 +219,12 @@ void txbox_kafka_fast_stop(txbox_kafka_sink *sink)
         topic->partitions = NULL;
         topic->partition_count = 0;
         topic->scouting = false;
+        take_held(&topic->held);
     }
     txbox_kafka_client_stop(&sink->fast.client);
     while (sink->fast.parcels != NULL)
         txbox_kafka_settle(sink, &sink->fast.parcels, sink->fast.parcels,
                            (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN});
-    sink->fast.held = sink->fast.unanswered = 0;
+    sink->fast.unanswered = 0;
     sink->fast.retire_by_ms = 0;
 }

@@ -20,10 +20,18 @@
 #include <uthash.h>
 #include <utlist.h>
 
+/* Messages that the fast lane has accepted and not yet given to librdkafka, oldest first. */
+typedef struct {
+    struct txbox_kafka_parcel *first, *last;
+    size_t count;
+} txbox_kafka_held;
+
 /* What the fast lane's present client knows of a partition. */
 typedef struct {
     int64_t stored_ms; /* when it last stored a message there; 0 if never */
     int64_t next_offset;
+    size_t unanswered;
+    txbox_kafka_held held;
     bool scouting; /* one message is out alone, and the rest wait for it */
     bool failed;
 } txbox_kafka_partition;
@@ -43,6 +51,7 @@ typedef struct {
     txbox_kafka_partition *partitions;
     int32_t partition_count; /* 0 until the first message is stored */
     bool scouting;           /* that first message is out */
+    txbox_kafka_held held;   /* behind it */
 
     rd_kafka_topic_t *careful;
     size_t careful_pending;
@@ -58,11 +67,11 @@ typedef struct txbox_kafka_parcel {
     void *token;
     txbox_kafka_topic *topic;
     int32_t partition; /* RD_KAFKA_PARTITION_UA leaves it to the partitioner */
-    bool is_held, is_backdated;
+    bool is_backdated;
     bool needs_leader; /* it fails at once if its partition has none */
     int64_t sent_ms;
     txbox_kafka_outcome outcome;
-    struct txbox_kafka_parcel *prev, *next;
+    struct txbox_kafka_parcel *prev, *next, *next_held;
 } txbox_kafka_parcel;
 
 typedef struct {
@@ -79,8 +88,7 @@ typedef struct {
     struct {
         txbox_kafka_client client;
         txbox_kafka_parcel *parcels; /* in the order of sending */
-        size_t held, unanswered;
-        bool may_release;
+        size_t unanswered;
         int64_t retire_by_ms; /* 0 unless the client is being replaced */
     } fast;
 
