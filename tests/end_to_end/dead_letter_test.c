@@ -16,6 +16,7 @@ static ledger hold_a_key(fixture *f)
     ledger_publish(&l, f->db, "a", 1);
     const char *unlucky = ledger_publish(&l, f->db, "a", 13);
     ledger_publish(&l, f->db, "a", 2);
+    ledger_wait_for(&l, "a", "1");
     wait_until(*dead_letters(&l) != '\0');
     json_t *letter = parse_json(dead_letters(&l));
     assert_string_equal(json_string_value(json_object_get(letter, "id")), unlucky);
