@@ -39,7 +39,7 @@ static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *
 
     /* The hold outlives the relay. */
     assert_int_equal(process_stop(relay), 0);
-    start_relay(f, "r");
+    relay = start_relay(f, "r");
     sql(f->db, "SELECT txbox.publish('%s', 'held', 'behind', id => 'third')", topic);
     flow_publish(others, f->db, 20);
     flow_expect_all(others);
@@ -47,8 +47,8 @@ static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *
 
     /* While the cause remains, a replay only dies again. */
     txbox_output(f, "dlq", "replay", "--route", "default", "--id", "big", "--yes");
-    wait_for_text(f->db, "dead 2",
-                  "SELECT state || ' ' || attempts FROM txbox.parked WHERE id = 'big'");
+    process_wait_for_log(relay, "message.dead");
+    wait_for_parked(f, "dead", 2);
 
     txbox_output(f, "dlq", "discard", "--route", "default", "--id", "big", "--yes");
     const test_message *message;
@@ -62,6 +62,7 @@ static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *
 static void a_replayed_dead_letter_goes_before_its_followers(fixture *f)
 {
     const char *topic = broker_new_topic(f->broker, 1);
+    limit_size(f, topic, 1000000);
     publish_too_large(f, topic, "'k'", "big");
     sql(f->db, "SELECT txbox.publish('%s', 'k', 'behind', id => 'second')", topic);
     start_relay(f, "r");
