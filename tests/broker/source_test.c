@@ -46,8 +46,9 @@ static void a_message_comes_back_byte_for_byte(fixture *f)
     txbox_buffer *headers = test_memory(sizeof *headers);
     defer(free_buffer, headers);
     txbox_bytes odd = {"a\0\xff\n", 4};
-    txbox_headers_add(headers, txbox_bytes_of("traceparent"), txbox_bytes_of("00-ab-cd-01"));
+    /* By name, because RabbitMQ sorts them whenever it adds one of its own. */
     txbox_headers_add(headers, txbox_bytes_of("odd"), odd);
+    txbox_headers_add(headers, txbox_bytes_of("traceparent"), txbox_bytes_of("00-ab-cd-01"));
     txbox_message *sent = message_of(s.topic, NULL, "id-é", NULL);
     sent->key = sent->payload = odd;
     sent->type = txbox_bytes_of("order.placed");
