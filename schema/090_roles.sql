@@ -17,6 +17,7 @@ INSERT INTO txbox.access VALUES
 --   object               writer relay   consumer operator
     ('migration',          '',   'r',    'r',     'r'),
     ('access',             '',   '',     '',      'r'),
+    ('duty_privileges',    '',   'r',    'r',     'r'),
     ('grantee',            '',   '',     '',      'r'),
     ('grant',              '',   '',     '',      ''),
     ('revoke',             '',   '',     '',      ''),
@@ -58,7 +59,7 @@ INSERT INTO txbox.access VALUES
     ('parked_number',      '',   'U',    'U',     'U'),
     ('held_key',           '',   'rawd', 'rawd',  'rawd'),
 
-    ('consumer',           '',   '',     'raw',   'r'),
+    ('consumer',           '',   'r',    'raw',   'r'),
     ('claim',              '',   '',     'rawd',  'raw'),
     ('mark',               '',   '',     'rawd',  'r'),
     ('call',               '',   '',     'rawd',  'r'),
@@ -76,6 +77,13 @@ INSERT INTO txbox.access VALUES
     ('replay',             '',   '',     '',      'raw'),
     ('replay_batch',       '',   '',     '',      'rawd');
 
+CREATE VIEW txbox.duty_privileges AS
+SELECT duty, object, privilege
+FROM txbox.access, json_each_text(to_json(access)) cell (duty, letters),
+     (VALUES ('r', 'SELECT'), ('a', 'INSERT'), ('w', 'UPDATE'), ('d', 'DELETE'),
+             ('U', 'USAGE'), ('X', 'EXECUTE')) spelling (letter, privilege)
+WHERE duty <> 'object' AND strpos(letters, letter) > 0;
+
 CREATE TABLE txbox.grantee (
     role name,
     duty text CHECK (duty IN ('writer', 'relay', 'consumer', 'operator')),
@@ -90,10 +98,7 @@ BEGIN
     FOR statement IN
         WITH allowed AS (
             SELECT DISTINCT object, privilege
-            FROM txbox.grantee, txbox.access,
-                 (VALUES ('r', 'SELECT'), ('a', 'INSERT'), ('w', 'UPDATE'), ('d', 'DELETE'),
-                         ('U', 'USAGE'), ('X', 'EXECUTE')) spelling (letter, privilege)
-            WHERE role = role_name AND strpos(to_json(access) ->> duty, letter) > 0)
+            FROM txbox.grantee JOIN txbox.duty_privileges USING (duty) WHERE role = role_name)
         SELECT format('GRANT %s ON %s txbox.%I TO %I', privilege,
                       CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relname, role_name)
         FROM pg_class JOIN allowed ON object = relname

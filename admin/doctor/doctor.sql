@@ -28,18 +28,25 @@ FROM (SELECT sum(numbackends) AS used, current_setting('max_connections')::int A
 WHERE used > 0.9 * allowed;
 
 -- name: check_privileges
--- A role is expected to do some jobs and not others; one that can do none is a problem.
-WITH jobs AS (
-    SELECT job, ARRAY(SELECT txbox.missing_privileges(job)) AS missing
-    FROM unnest('{writer,relay,consumer,operator}'::text[]) job)
-SELECT CASE WHEN bool_or(missing = '{}') THEN 0 ELSE 2 END, 'privileges',
+-- A role is expected to have some duties and not others; one that can do none is a problem.
+WITH duties AS (
+    SELECT duty, place,
+           (SELECT min(privilege || ' on txbox.' || object) FROM txbox.duty_privileges needed
+            WHERE needed.duty = duties.duty
+              AND NOT CASE privilege
+                  WHEN 'EXECUTE' THEN (SELECT bool_and(has_function_privilege(oid, privilege)) FROM pg_proc
+                                       WHERE pronamespace = 'txbox'::regnamespace AND proname = object)
+                  WHEN 'USAGE' THEN has_sequence_privilege(format('txbox.%I', object), privilege)
+                  ELSE has_table_privilege(format('txbox.%I', object), privilege) END) AS lack
+    FROM unnest('{writer,relay,consumer,operator}'::text[]) WITH ORDINALITY duties (duty, place))
+SELECT CASE WHEN bool_or(lack IS NULL) THEN 0 ELSE 2 END, 'privileges',
        concat_ws('; ',
-           current_user || ' can act as ' || string_agg(job, ', ') FILTER (WHERE missing = '{}'),
-           string_agg(format('as %s it lacks %s', job, missing[1]), '; ') FILTER (WHERE missing <> '{}')),
-       CASE WHEN bool_or(missing <> '{}')
-            THEN format('If it should do more, run as the schema''s owner: txbox grant %s --as JOB',
+           current_user || ' can act as ' || string_agg(duty, ', ' ORDER BY place) FILTER (WHERE lack IS NULL),
+           string_agg('as ' || duty || ' it lacks ' || lack, '; ' ORDER BY place)),
+       CASE WHEN bool_or(lack IS NOT NULL)
+            THEN format('If it should do more, run as the schema''s owner: txbox grant %s --as DUTY',
                         current_user) END
-FROM jobs;
+FROM duties;
 
 -- name: check_work
 SELECT 1, 'route ' || name, 'no relay leads it',

@@ -9,7 +9,7 @@
 typedef struct {
     const txbox_syntax *syntax;
     txbox_options *options;
-    char **next; /* the words not yet read, up to a NULL */
+    char **next, **end; /* the words not yet read */
 } parser;
 
 static const txbox_flag *own_flags(const txbox_syntax *syntax)
@@ -49,7 +49,7 @@ static txbox_code refuse_unknown(const parser *p, const char *flag, txbox_error 
 
 static txbox_code need_value(parser *p, const char *flag, const char **value, txbox_error *err)
 {
-    if (*value == NULL && *p->next != NULL && strncmp(*p->next, "--", 2) != 0)
+    if (*value == NULL && p->next < p->end && strncmp(*p->next, "--", 2) != 0)
         *value = *p->next++;
     return *value != NULL ? TXBOX_OK
                           : txbox_error_set(err, TXBOX_INVALID, "%s needs a value", flag);
@@ -76,7 +76,7 @@ static txbox_code take_setting(parser *p, const char *flag, const char *value, t
 
     bool is_switch = path.setting == NULL || path.setting->kind == TXBOX_KIND_BOOL;
     if (is_switch && value == NULL &&
-        (*p->next == NULL || txbox_parse_bool(*p->next, &(bool){0}, err) != TXBOX_OK))
+        (p->next == p->end || txbox_parse_bool(*p->next, &(bool){0}, err) != TXBOX_OK))
         value = "true";
     if (need_value(p, flag, &value, err) != TXBOX_OK)
         return err->code;
@@ -102,8 +102,8 @@ txbox_code txbox_arguments_parse(txbox_arguments *arguments, const txbox_syntax 
                                  char **argv, txbox_options *options, txbox_error *err)
 {
     *arguments = (txbox_arguments){.operands = argv + 1};
-    parser p = {.syntax = syntax, .options = options, .next = argv + MIN(argc, 1)};
-    for (bool flags_ended = false; *p.next != NULL;) {
+    parser p = {syntax, options, .next = argv + MIN(argc, 1), .end = argv + argc};
+    for (bool flags_ended = false; p.next < p.end;) {
         char *word = *p.next++;
         if (!flags_ended && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)) {
             arguments->wants_help = true;

@@ -30,6 +30,12 @@ groups:
         annotations:
           summary: "{{ $labels.loop }} cannot reach a server. Run `txbox doctor`."
 
+      - alert: TxboxRecordsExpiredUnread
+        expr: sum by (consumer) (increase(txbox_kafka_offset_resets_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted records that {{ $labels.consumer }} had not read.
+
       - alert: TxboxDeadLetters
         expr: max by (kind, owner) (txbox_parked_messages{state="dead"}) > 0
         for: 1m

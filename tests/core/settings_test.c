@@ -1,3 +1,4 @@
+#include "core/base/arguments.h"
 #include "core/base/options.h"
 #include "options.h"
 #include "support/test.h"
@@ -72,6 +73,18 @@ static void an_unknown_setting_names_the_nearest(fixture *f)
     fixture_set(f, "TXBOX_LOG_LEVL", "debug");
     assert_contains(refusal(show(f, "--paused")),
                     "TXBOX_LOG_LEVL: no such setting; the nearest is log.level");
+}
+
+static void words_past_argc_are_left_to_the_program(fixture *f)
+{
+    (void)f;
+    char *argv[] = {"billing", "--paused", "its-own", NULL};
+    txbox_arguments arguments;
+    txbox_error err;
+    assert_int_equal(txbox_arguments_parse(&arguments, &(txbox_syntax){.usage = ""}, 2, argv,
+                                           new_options(), &err),
+                     TXBOX_OK);
+    assert_int_equal(arguments.operand_count, 0);
 }
 
 static void a_bad_value_names_the_cause(fixture *f)
@@ -252,6 +265,7 @@ int main(void)
         plain_test(every_default_is_valid_and_every_name_is_found),
         plain_test(flags_beat_variables_which_beat_the_file),
         plain_test(an_unknown_setting_names_the_nearest),
+        plain_test(words_past_argc_are_left_to_the_program),
         plain_test(a_bad_value_names_the_cause),
         plain_test(variables_that_kubernetes_adds_are_no_settings),
         plain_test(a_file_reads_the_same_however_it_was_saved),

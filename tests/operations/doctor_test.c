@@ -44,7 +44,7 @@ static void a_retention_that_outlasts_the_claims_is_found(fixture *f)
 {
     shop s = open_shop(f);
     kafka_configure_topic(f->broker, s.topic, LIST("retention.ms", "-1"));
-    wait_until(strstr(run_txbox(f, "doctor", "--json").out, "claim.retention") != NULL);
+    wait_until(strstr(run_txbox(f, "doctor", "--json").out, "that claims last") != NULL);
 }
 
 static void a_server_that_can_lose_commits_is_a_problem(fixture *f)

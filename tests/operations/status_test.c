@@ -143,8 +143,9 @@ static void work_in_flight_keeps_its_old_deadline(fixture *f)
     process_wait_for_log(s.billing, "live settings are at version 1");
     sql(holder, "COMMIT");
     wait_for_invoices(&s, 1);
-    assert_contains(http_get(s.billing_port, "/metrics").body,
-                    textf("timeouts_total{consumer=\"%s\"} 0\n", s.consumer));
+    assert_contains(
+        http_get(s.billing_port, "/metrics").body,
+        textf("timeouts_total{consumer=\"%s\",handler=\"%s\"} 0\n", s.consumer, s.topic));
 }
 
 int main(void)
