@@ -25,6 +25,8 @@ enum {
     POLL_MIN_US = 250,
     WAIT_MAX_US = 50000,
     TURN_US = 100000, /* while both the outbox and the parking table have work */
+    TURN_MAX_US = 2000000,
+    PARKED_SHARE = 4,
     DRAIN_US = 400000,
     PARK_EVERY_US = 10000,
     /* Under an old snapshot the position's row bloats and saving slows, so then save less often. */
@@ -44,7 +46,7 @@ typedef struct {
     txbox_due due;
 
     bool is_parked_turn;
-    int64_t turn_ends_us;
+    int64_t turn_began_us, turn_ends_us;
     int64_t read_at_us, read_deadline_us, found_at_us;
     int64_t park_at_us, save_at_us;
     int64_t idle_until_us; /* the connection has nothing to do before */
@@ -163,8 +165,13 @@ static void begin_turn(leader *self, bool is_parked, int64_t now_us)
 {
     if (self->is_parked_turn == is_parked)
         return;
+    /* Unparking is slower than parking, so with equal turns a busy key's line would never empty. */
+    int64_t length_us = TURN_US;
+    if (is_parked && !self->is_caught_up)
+        length_us = MIN(PARKED_SHARE * (now_us - self->turn_began_us), TURN_MAX_US);
     self->is_parked_turn = is_parked;
-    self->turn_ends_us = now_us + TURN_US;
+    self->turn_began_us = now_us;
+    self->turn_ends_us = now_us + length_us;
     self->is_caught_up = false;
     self->read_at_us = 0;
 }

@@ -115,8 +115,8 @@ BEGIN
     END IF;
 END $$;
 
--- The batch's next rows after `last`. A row for another route comes with its number alone, so that
--- the work of one call is bounded. `deliver_at` is NULL unless it is still to come.
+-- The batch's next rows after `last`. A row for another route comes with no topic or payload, so
+-- that the work of one call is bounded. `deliver_at` is NULL unless it is still to come.
 CREATE FUNCTION txbox.read_page(route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot,
                                 lo bigint, hi bigint, late xid8[], last bigint, max_rows int,
                                 max_bytes bigint)
@@ -142,16 +142,16 @@ BEGIN
            AND pg_visible_in_snapshot(xid, cur) AND NOT pg_visible_in_snapshot(xid, prev)
          ORDER BY seq LIMIT max_rows)
     ), filtered AS (
-        SELECT page.seq, taken.* FROM (SELECT * FROM page LIMIT max_rows) page
-        LEFT JOIN LATERAL (
-            SELECT published_at, deliver_at, topic, id, key, type, headers::text, payload
-            WHERE txbox.route_takes(led, seq, topic) OFFSET 0) taken ON true
+        SELECT *, txbox.route_takes(led, seq, topic) AS is_taken,
+               coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0)
+                   + coalesce(octet_length(key), 0) AS size
+        FROM page LIMIT max_rows
     ), measured AS (
-        SELECT *, sum(coalesce(octet_length(payload), 0) + coalesce(octet_length(headers), 0)
-                      + coalesce(octet_length(key), 0)) OVER so_far AS bytes,
-               row_number() OVER so_far AS rank
-        FROM filtered WINDOW so_far AS (ROWS UNBOUNDED PRECEDING))
-    SELECT seq, published_at, CASE WHEN deliver_at > moment THEN deliver_at END, topic, id, key,
-           type, headers, payload
-    FROM measured WHERE bytes <= max_bytes OR rank = 1;
+        SELECT *, sum(size) FILTER (WHERE is_taken)
+                      OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+        FROM filtered)
+    SELECT seq, published_at, CASE WHEN deliver_at > moment THEN deliver_at END,
+           CASE WHEN is_taken THEN topic END, id, CASE WHEN is_taken THEN key END, type,
+           CASE WHEN is_taken THEN headers::text END, CASE WHEN is_taken THEN payload END
+    FROM measured WHERE coalesce(bytes_before, 0) < max_bytes;
 END $$;
