@@ -187,8 +187,8 @@ static void a_restore_that_is_under_way_is_waited_for(fixture *f)
     test_db *source = f->db;
     f->db = db_create(shared_postgres_url());
     copy_database(source, f->db, "--section=pre-data --section=data");
-    test_process *relay = start_relay(f, "new");
-    process_wait_for_log(relay, "a restore is under way");
+    assert_contains(sql_error(f->db, "SELECT txbox.recover_positions()"), "a restore is under way");
+    process_wait_for_log(start_relay(f, "new"), "outage.began");
     copy_database(source, f->db, "--section=post-data");
     flow_expect_all(stream);
     flow_expect_all(late);
