@@ -62,6 +62,7 @@ static bool learns_from(txbox_group *group)
         session->isolation.expires_ms = 0;
     else
         return false;
+    single_out(group); /* it may be the handler itself that changes the schema */
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "consumer/housekeeper.sql.h"
 #include "consumer/retries.h"
+#include "consumer/transaction.h"
 #include "core/base/clock.h"
 #include "core/base/health.h"
 #include "core/base/log.h"
@@ -36,41 +37,26 @@ struct txbox_housekeeper {
     atomic_bool is_stopping;
 };
 
-static void queue_begin(txbox_db *db)
+/* Runs what is queued, reads a number from the last statement, and commits. */
+static txbox_code commit_count(txbox_db *db, int64_t *count, txbox_error *err)
 {
-    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
-}
-
-/* Runs what is queued in a transaction that ends with it, and reads a number from `sql`.
- * It waits for nothing before COMMIT, so a frozen process cannot keep its locks. */
-static txbox_code count_of(txbox_db *db, int64_t *count, txbox_error *err)
-{
-    txbox_db_queue(db, "COMMIT");
+    PGresult *rows = NULL;
     txbox_db_send(db);
-    txbox_code rc = TXBOX_OK;
-    for (;;) {
-        PGresult *result;
-        txbox_code step = txbox_db_receive(db, &result, err);
-        if (step != TXBOX_OK)
-            rc = step;
-        else if (result == NULL)
-            break;
-        else if (PQntuples(result) == 1)
-            *count = txbox_row_int(result, 0, 0);
-        PQclear(result);
-        if (txbox_is_outage(step))
-            break;
+    if (txbox_db_finish(db, &rows, err) != TXBOX_OK) {
+        txbox_db_rollback(db);
+        return err->code;
     }
-    txbox_db_rollback(db);
-    return rc;
+    *count = txbox_row_int(rows, 0, 0);
+    PQclear(rows);
+    return txbox_db_commit(db, err);
 }
 
 txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox_error *err)
 {
     int64_t owner = 0;
-    queue_begin(db);
+    txbox_queue_bounded_begin(db);
     txbox_db_queue(db, "SELECT txbox.owner_id('consumer', $1)", consumer->name);
-    if (count_of(db, &owner, err) != TXBOX_OK)
+    if (commit_count(db, &owner, err) != TXBOX_OK)
         return err->code;
     consumer->owner = owner;
 
@@ -79,41 +65,49 @@ txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox
     txbox_array topics = {0};
     for (size_t i = 0; i < consumer->topic_count; i++)
         txbox_array_add_text(&topics, consumer->topics[i]);
-    queue_begin(db);
+    txbox_queue_bounded_begin(db);
     txbox_db_queue(db, sql_register_consumer, owner, txbox_array_value(&topics),
                    settings.claim_retention_ms);
     txbox_array_free(&topics);
     return txbox_db_commit(db, err);
 }
 
+static txbox_code end_overdue_backends(txbox_housekeeper *keeper, txbox_error *err)
+{
+    PGresult *rows = NULL;
+    if (txbox_db_query(keeper->db, &rows, err, "SELECT txbox.end_overdue_backends()") != TXBOX_OK)
+        return err->code;
+    int64_t ended = txbox_row_int(rows, 0, 0);
+    PQclear(rows);
+    if (ended > 0)
+        txbox_log(TXBOX_LOG_WARN, "backend.ended",
+                  &(txbox_log_context){.consumer = keeper->consumer->name},
+                  "ended %" PRId64 " transactions that were open past their deadline", ended);
+    return TXBOX_OK;
+}
+
 static txbox_code do_chores(txbox_housekeeper *keeper, txbox_error *err)
 {
+    keeper->chores_due_ms = txbox_now_ms() + CHORES_MS;
+    if (end_overdue_backends(keeper, err) != TXBOX_OK)
+        return err->code;
     if (keeper->registered_retention_ms != keeper->settings.claim_retention_ms &&
         txbox_consumer_register(keeper->consumer, keeper->db, err) != TXBOX_OK)
         return err->code;
     keeper->registered_retention_ms = keeper->settings.claim_retention_ms;
-
-    int64_t ended = 0;
-    queue_begin(keeper->db);
-    txbox_db_queue(keeper->db, "SELECT txbox.end_overdue_backends()");
-    if (*keeper->is_behind)
-        txbox_db_queue(keeper->db, sql_report_behind, (int64_t)keeper->consumer->owner);
-    txbox_code rc = count_of(keeper->db, &ended, err);
-    if (ended > 0)
-        txbox_log(TXBOX_LOG_WARN, "backend.ended",
-                  &(txbox_log_context){.consumer = keeper->consumer->name},
-                  "ended %" PRId64 " transactions that a worker had kept open past their deadline",
-                  ended);
-    keeper->chores_due_ms = txbox_now_ms() + CHORES_MS;
-    return rc;
+    if (!*keeper->is_behind)
+        return TXBOX_OK;
+    txbox_queue_bounded_begin(keeper->db);
+    txbox_db_queue(keeper->db, sql_report_behind, (int64_t)keeper->consumer->owner);
+    return txbox_db_commit(keeper->db, err);
 }
 
 static txbox_code sweep_claims(txbox_housekeeper *keeper, txbox_error *err)
 {
     int64_t deleted = 0;
-    queue_begin(keeper->db);
+    txbox_queue_bounded_begin(keeper->db);
     txbox_db_queue(keeper->db, "SELECT txbox.sweep_claims($1)", (int64_t)keeper->consumer->owner);
-    txbox_code rc = count_of(keeper->db, &deleted, err);
+    txbox_code rc = commit_count(keeper->db, &deleted, err);
     txbox_series_add(txbox_series_of(consumer_claims_expired_total, keeper->consumer->name),
                      (double)deleted);
     keeper->sweep_due_ms = txbox_now_ms() + (deleted > 0 ? NEXT_SWEEP_MS : CHORES_MS);
@@ -124,10 +118,10 @@ static txbox_code take_turn(txbox_housekeeper *keeper, int64_t *wait_ms, txbox_e
 {
     *wait_ms = CHORES_MS;
     txbox_code rc = txbox_schema_connect(keeper->db, err);
-    if (rc == TXBOX_OK && !txbox_pool_is_paused(keeper->pool))
-        rc = txbox_retries_poll(keeper->retries, keeper->db, wait_ms, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= keeper->chores_due_ms)
         rc = do_chores(keeper, err);
+    if (rc == TXBOX_OK && !txbox_pool_is_paused(keeper->pool))
+        rc = txbox_retries_poll(keeper->retries, keeper->db, wait_ms, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= keeper->sweep_due_ms)
         rc = sweep_claims(keeper, err);
     int64_t sweep_wait_ms = keeper->sweep_due_ms - txbox_now_ms();

@@ -10,4 +10,4 @@ SET topics = excluded.topics, claim_retention = excluded.claim_retention,
 -- name: report_behind
 UPDATE txbox.consumer
 SET behind_until = now() + interval '3 s' + least(claim_retention, interval '5 min')
-WHERE owner = $1;
+WHERE owner = (SELECT owner FROM txbox.consumer WHERE owner = $1 FOR UPDATE SKIP LOCKED);

@@ -1,5 +1,6 @@
 #include "consumer/job.h"
 
+#include "consumer/transaction.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 
@@ -96,8 +97,8 @@ txbox_code txbox_jobs_load(const txbox_consumer *consumer, txbox_db *db, txbox_a
 {
     *jobs = NULL;
     PGresult *rows = NULL;
-    /* Nothing but row locks is written, so the commit need not wait for the disk. */
-    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    txbox_queue_bounded_begin(db);
+    /* Nothing is lost if this commit is, so it need not wait for the disk. */
     txbox_db_queue(db, "SET LOCAL synchronous_commit = off");
     txbox_parking_queue_take(db, consumer->owner, numbers, max_rows, LOAD_BYTES_MAX);
     txbox_db_send(db);

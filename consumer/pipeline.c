@@ -102,8 +102,12 @@ void txbox_pipeline_begin(txbox_pipeline *pipeline)
 {
     if (pipeline->prepared != NULL && txbox_now_ms() >= pipeline->expires_ms) {
         forget_prepared(pipeline);
-        txbox_db_queue(pipeline->db, "DEALLOCATE ALL");
-        txbox_pipeline_adopt(pipeline);
+        /* In a transaction of its own, or the next could no longer choose its isolation level. */
+        static const char *const statements[] = {"BEGIN", "DEALLOCATE ALL", "COMMIT"};
+        for (size_t i = 0; i < TXBOX_LENGTH(statements); i++) {
+            txbox_db_queue(pipeline->db, statements[i]);
+            txbox_pipeline_adopt(pipeline);
+        }
     }
     pipeline->is_fresh = pipeline->prepared == NULL;
 }
