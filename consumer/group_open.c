@@ -2,6 +2,7 @@
 #include "consumer/group.h"
 
 #include "core/base/clock.h"
+#include "core/base/memory.h"
 #include "core/store/row.h"
 
 /* Beyond its budget and one attempt, before another instance may end a group's backend. */
@@ -71,9 +72,10 @@ static void queue_opening(const txbox_group *group, opening *o)
                          TXBOX_SHARED_LOCK_TIMEOUT);
     txbox_pipeline_keep(pipeline, &o->begun);
     queue_locks(group, o);
+    /* Within the deadline, which can only be enforced by dropping the connection. */
     if (group->count == 1)
-        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                             "SET LOCAL lock_timeout = '" TXBOX_ALONE_LOCK_TIMEOUT "'");
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT set_config('lock_timeout', $1, true)",
+                             MIN(TXBOX_ALONE_LOCK_TIMEOUT_MS, group->settings->attempt_timeout_ms / 2));
 }
 
 /* Both results are in the order of the jobs. */

@@ -73,5 +73,5 @@ void txbox_isolation_close(const txbox_isolation *isolation, txbox_pipeline *pip
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET CONSTRAINTS ALL DEFERRED");
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.end_group($1, $2, $3, $4)",
                          is_shared, !isolation->hides_settings, isolation->newest_trigger,
-                         TXBOX_ALONE_LOCK_TIMEOUT);
+                         TXBOX_ALONE_LOCK_TIMEOUT_MS);
 }

@@ -9,7 +9,7 @@
 
 /* A group gives up on a lock long before PostgreSQL looks for a deadlock. */
 #define TXBOX_SHARED_LOCK_TIMEOUT "200ms"
-#define TXBOX_ALONE_LOCK_TIMEOUT "2s"
+enum { TXBOX_ALONE_LOCK_TIMEOUT_MS = 2000 };
 
 /* What txbox.end_group() raises. */
 #define TXBOX_SQLSTATE_SHARED_TEMPORARY "TXG01"

@@ -37,11 +37,55 @@ static void a_dead_letter_holds_its_key_until_it_is_replayed(fixture *f)
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.held_key"), 0);
 }
 
+static void odd_bytes_from_the_wire_survive_parking(fixture *f)
+{
+    static const char body[] = "retry 1\n\0\xff\xfe";
+    scene s = scene_set(f, 1);
+    scene_start(&s, "one");
+    scene_publish(&s, .id = "1", .key = "\0\xff", .key_size = 2, .body = body,
+                  .size = sizeof body - 1, .headers = LIST("odd", "\xc3\x28"));
+    scene_publish(&s, .id = "2\xff", .key = "k", .body = ""); /* which a text column refuses */
+    wait_for_text(f->db, "00ff 726574727920310a00fffe",
+                  "SELECT encode(key, 'hex') || ' ' || encode(body, 'hex') FROM applied");
+    wait_for_parked(f->db, "2\\377:dead:1:bad_data");
+}
+
+static void on_kafka_a_record_without_an_id_is_named_by_its_offset(fixture *f)
+{
+    scene s = scene_set(f, 1);
+    scene_start(&s, "one");
+    scene_publish(&s, .key = "a", .body = "same");
+    scene_publish(&s, .key = "a", .body = "same");
+    wait_for_applied(f->db, 2);
+    assert_string_equal(applied_ids(f->db), textf("%s/0/0,%s/0/1", s.topic, s.topic));
+}
+
+static void on_rabbitmq_it_is_a_dead_letter_until_a_setting_finds_its_id(fixture *f)
+{
+    scene s = scene_set(f, 1);
+    test_process *consumer = scene_start(&s, "one");
+    for (int copy = 0; copy < 2; copy++)
+        scene_publish(&s, .body = "{\"order\": 42}");
+    wait_for_int(f->db, 2,
+                 "SELECT count(*) FROM txbox.parked WHERE state = 'dead' AND reason = 'no_id' "
+                 "AND error LIKE '%%set message.id%%'");
+    assert_int_equal(process_stop(consumer), 0);
+
+    fixture_set(f, "TXBOX_MESSAGE_ID", "json:/order");
+    scene_start(&s, "one");
+    txbox_output(f, "dlq", "replay", "--consumer", s.consumer, "--yes", "--wait");
+    wait_for_parked(f->db, "");
+    assert_string_equal(applied_ids(f->db), "42");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         broker_test(messages_are_applied_once_and_acked),
         broker_test(a_dead_letter_holds_its_key_until_it_is_replayed),
+        broker_test(odd_bytes_from_the_wire_survive_parking),
+        kafka_test(on_kafka_a_record_without_an_id_is_named_by_its_offset),
+        rabbitmq_test(on_rabbitmq_it_is_a_dead_letter_until_a_setting_finds_its_id),
     };
     return run_fixture_tests(tests);
 }

@@ -30,8 +30,8 @@ static void sqlstates_are_classified(fixture *f)
 
 static void retries_back_off_up_to_a_cap_and_then_end(fixture *f)
 {
-    desk *d = desk_open(f->db, LIST("retry.max_attempts", "5", "retry.delay", "10s",
-                                    "retry.max_delay", "50s"));
+    desk *d = desk_open(
+        f->db, LIST("retry.max_attempts", "5", "retry.delay", "10s", "retry.max_delay", "50s"));
     desk_add(d, "1", "a", "retry 99");
     for (const double *most = (const double[]){10, 20, 40, 50, 0}; *most > 0; most++) {
         desk_run(d);
@@ -135,8 +135,8 @@ static void a_silent_network_spends_no_attempt_and_leaves_no_lock(fixture *f)
 
 static void a_dead_letter_can_let_its_key_go_on(fixture *f)
 {
-    desk *d = desk_open(f->db, LIST("handler.orders.dead_letter.holds_key", "false",
-                                    "retry.max_attempts", "2"));
+    desk *d = desk_open(
+        f->db, LIST("handler.orders.dead_letter.holds_key", "false", "retry.max_attempts", "2"));
     desk_add(d, "1", "a", "reject no");
     desk_add(d, "2", "a", "");
     desk_add(d, "3", "a", "retry 9");
@@ -170,10 +170,15 @@ static void park_and_apply_any_bytes(test_db *db)
 
     desk *d = desk_open(db, NULL);
     d->handle = fail_unreadably;
-    desk_add_message(d, (txbox_message){.id = bytes, .key = bytes, .type = bytes, .payload = bytes,
+    desk_add_message(d, (txbox_message){.id = bytes,
+                                        .key = bytes,
+                                        .type = bytes,
+                                        .payload = bytes,
                                         .headers = txbox_buffer_bytes(&headers),
                                         .published_at_us = INT64_MAX});
-    desk_add_message(d, (txbox_message){.id = long_bytes, .key = long_bytes, .payload = long_bytes,
+    desk_add_message(d, (txbox_message){.id = long_bytes,
+                                        .key = long_bytes,
+                                        .payload = long_bytes,
                                         .published_at_us = INT64_MIN});
     desk_add(d, "empty", "", "");
     desk_add(d, "tombstone", NULL, NULL);

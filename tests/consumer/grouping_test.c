@@ -53,9 +53,10 @@ static void settings_do_not_leak_through_a_pooler(fixture *f)
 static void a_trigger_made_after_the_survey_does_not_leak(fixture *f)
 {
     desk *d = open_with_seen(f);
-    sql(f->db, "CREATE FUNCTION enter() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-               "PERFORM set_config('app.tenant', NEW.tenant, true); RETURN NEW; END $$;"
-               "CREATE TRIGGER enter BEFORE INSERT ON account FOR EACH ROW EXECUTE FUNCTION enter()");
+    sql(f->db,
+        "CREATE FUNCTION enter() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        "PERFORM set_config('app.tenant', NEW.tenant, true); RETURN NEW; END $$;"
+        "CREATE TRIGGER enter BEFORE INSERT ON account FOR EACH ROW EXECUTE FUNCTION enter()");
     assert_nothing_leaks(f, d, "exec INSERT INTO account VALUES ('x')");
     assert_nothing_leaks(f, d, "exec INSERT INTO account VALUES ('x')");
     assert_true(transactions(f->db) < 4); /* and it still groups */
@@ -116,7 +117,8 @@ static void a_deferred_constraint_is_checked_at_the_end_of_its_message(fixture *
     desk_add(d, "last", NULL, "exec INSERT INTO child VALUES (4)");
     desk_run(d);
     assert_string_equal(applied_ids(f->db), "first,defers,late_parent,fine");
-    assert_parked(f->db, "orphan:dead:1:sql_error,immediate:dead:1:sql_error,last:dead:1:sql_error");
+    assert_parked(f->db,
+                  "orphan:dead:1:sql_error,immediate:dead:1:sql_error,last:dead:1:sql_error");
 }
 
 static void an_error_at_commit_is_charged_to_its_own_message(fixture *f)
@@ -217,8 +219,9 @@ static txbox_outcome store_id(txbox_tx *tx, const txbox_message *msg, void *user
 
 static void a_change_to_the_schema_fails_no_message(fixture *f)
 {
-    sql(f->db, "CREATE TABLE numbers (n int);"
-               "ALTER DATABASE %s SET default_transaction_isolation = serializable",
+    sql(f->db,
+        "CREATE TABLE numbers (n int);"
+        "ALTER DATABASE %s SET default_transaction_isolation = serializable",
         f->db->name);
     desk *d = desk_open(f->db, NULL);
     d->handle = store_id;
