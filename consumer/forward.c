@@ -9,6 +9,7 @@
 #include "core/broker/sink.h"
 #include "core/store/row.h"
 #include "core/store/schema.h"
+#include "core/store/trip.h"
 
 enum { BATCH_MAX = 64, IDLE_MS = 500, POLL_US = 100000, BLOCKED_DELAY_MS = 2000 };
 
@@ -67,9 +68,9 @@ static txbox_code take_letters(txbox_forwarder *forwarder, txbox_error *err)
     int limit = forwarder->singles_left > 0 ? 1 : BATCH_MAX;
     forwarder->singles_left -= forwarder->singles_left > 0;
     PGresult *rows = NULL;
-    txbox_code rc = txbox_db_query(forwarder->db, &rows, err, sql_take_unforwarded,
-                                   (int64_t)forwarder->consumer->owner, limit,
-                                   forwarder->settings.broker_timeout_ms);
+    txbox_code rc = txbox_trip_query(forwarder->db, &rows, err, sql_take_unforwarded,
+                                     (int64_t)forwarder->consumer->owner, limit,
+                                     forwarder->settings.broker_timeout_ms);
     for (int row = 0; row < PQntuples(rows); row++)
         forwarder->letters[forwarder->count++] = read_letter(forwarder, rows, row);
     PQclear(rows);

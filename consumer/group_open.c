@@ -74,8 +74,9 @@ static void queue_opening(const txbox_group *group, opening *o)
     queue_locks(group, o);
     /* Within the deadline, which can only be enforced by dropping the connection. */
     if (group->count == 1)
-        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT set_config('lock_timeout', $1, true)",
-                             MIN(TXBOX_ALONE_LOCK_TIMEOUT_MS, group->settings->attempt_timeout_ms / 2));
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX, "SELECT set_config('lock_timeout', $1, true)",
+            MIN(TXBOX_ALONE_LOCK_TIMEOUT_MS, group->settings->attempt_timeout_ms / 2));
 }
 
 /* Both results are in the order of the jobs. */

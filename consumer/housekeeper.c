@@ -2,7 +2,6 @@
 
 #include "consumer/housekeeper.sql.h"
 #include "consumer/retries.h"
-#include "consumer/transaction.h"
 #include "core/base/clock.h"
 #include "core/base/health.h"
 #include "core/base/log.h"
@@ -10,6 +9,7 @@
 #include "core/base/thread.h"
 #include "core/store/row.h"
 #include "core/store/schema.h"
+#include "core/store/trip.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -37,39 +37,22 @@ struct txbox_housekeeper {
     atomic_bool is_stopping;
 };
 
-/* Runs what is queued, reads a number from the last statement, and commits. */
-static txbox_code commit_count(txbox_db *db, int64_t *count, txbox_error *err)
-{
-    PGresult *rows = NULL;
-    txbox_db_send(db);
-    if (txbox_db_finish(db, &rows, err) != TXBOX_OK) {
-        txbox_db_rollback(db);
-        return err->code;
-    }
-    *count = txbox_row_int(rows, 0, 0);
-    PQclear(rows);
-    return txbox_db_commit(db, err);
-}
-
 txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox_error *err)
 {
-    int64_t owner = 0;
-    txbox_queue_bounded_begin(db);
-    txbox_db_queue(db, "SELECT txbox.owner_id('consumer', $1)", consumer->name);
-    if (commit_count(db, &owner, err) != TXBOX_OK)
-        return err->code;
-    consumer->owner = owner;
-
     txbox_settings settings;
     txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
     txbox_array topics = {0};
     for (size_t i = 0; i < consumer->topic_count; i++)
         txbox_array_add_text(&topics, consumer->topics[i]);
-    txbox_queue_bounded_begin(db);
-    txbox_db_queue(db, sql_register_consumer, owner, txbox_array_value(&topics),
-                   settings.claim_retention_ms);
+
+    PGresult *rows = NULL;
+    txbox_code rc = txbox_trip_query(db, &rows, err, sql_register_consumer, consumer->name,
+                                     txbox_array_value(&topics), settings.claim_retention_ms);
+    if (rc == TXBOX_OK)
+        consumer->owner = txbox_row_int(rows, 0, 0);
+    PQclear(rows);
     txbox_array_free(&topics);
-    return txbox_db_commit(db, err);
+    return rc;
 }
 
 static txbox_code end_overdue_backends(txbox_housekeeper *keeper, txbox_error *err)
@@ -97,21 +80,22 @@ static txbox_code do_chores(txbox_housekeeper *keeper, txbox_error *err)
     keeper->registered_retention_ms = keeper->settings.claim_retention_ms;
     if (!*keeper->is_behind)
         return TXBOX_OK;
-    txbox_queue_bounded_begin(keeper->db);
-    txbox_db_queue(keeper->db, sql_report_behind, (int64_t)keeper->consumer->owner);
-    return txbox_db_commit(keeper->db, err);
+    return txbox_trip_query(keeper->db, NULL, err, sql_report_behind,
+                            (int64_t)keeper->consumer->owner);
 }
 
 static txbox_code sweep_claims(txbox_housekeeper *keeper, txbox_error *err)
 {
-    int64_t deleted = 0;
-    txbox_queue_bounded_begin(keeper->db);
-    txbox_db_queue(keeper->db, "SELECT txbox.sweep_claims($1)", (int64_t)keeper->consumer->owner);
-    txbox_code rc = commit_count(keeper->db, &deleted, err);
+    PGresult *rows = NULL;
+    if (txbox_trip_query(keeper->db, &rows, err, "SELECT txbox.sweep_claims($1)",
+                         (int64_t)keeper->consumer->owner) != TXBOX_OK)
+        return err->code;
+    int64_t deleted = txbox_row_int(rows, 0, 0);
+    PQclear(rows);
     txbox_series_add(txbox_series_of(consumer_claims_expired_total, keeper->consumer->name),
                      (double)deleted);
     keeper->sweep_due_ms = txbox_now_ms() + (deleted > 0 ? NEXT_SWEEP_MS : CHORES_MS);
-    return rc;
+    return TXBOX_OK;
 }
 
 static txbox_code take_turn(txbox_housekeeper *keeper, int64_t *wait_ms, txbox_error *err)

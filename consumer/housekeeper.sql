@@ -1,11 +1,13 @@
 -- name: register_consumer
 -- A consumer that has just started does not know yet how far behind it is.
 INSERT INTO txbox.consumer AS consumer (owner, topics, claim_retention, behind_until)
-SELECT $1, $2::text[], retention, now() + interval '3 s' + least(retention, interval '5 min')
+SELECT txbox.owner_id('consumer', $1), $2::text[], retention,
+       now() + interval '3 s' + least(retention, interval '5 min')
 FROM (SELECT $3::bigint * interval '1 ms' AS retention) given
 ON CONFLICT (owner) DO UPDATE
 SET topics = excluded.topics, claim_retention = excluded.claim_retention,
-    behind_until = excluded.behind_until;
+    behind_until = excluded.behind_until
+RETURNING owner;
 
 -- name: report_behind
 UPDATE txbox.consumer

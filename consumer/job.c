@@ -1,6 +1,5 @@
 #include "consumer/job.h"
 
-#include "consumer/transaction.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 
@@ -8,7 +7,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-enum { LOAD_BYTES_MAX = 8 * 1024 * 1024 };
+enum { LOAD_BYTES_MAX = 8 * 1024 * 1024, LOAD_MS = 10000, LOAD_LOCK_TIMEOUT_MS = 2000 };
 
 static void identify(const txbox_consumer *consumer, const txbox_settings *settings,
                      txbox_identity *identity, const txbox_message *msg)
@@ -97,7 +96,9 @@ txbox_code txbox_jobs_load(const txbox_consumer *consumer, txbox_db *db, txbox_a
 {
     *jobs = NULL;
     PGresult *rows = NULL;
-    txbox_queue_bounded_begin(db);
+    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    /* With a group's deadline, so that another instance ends it if this process freezes. */
+    txbox_db_queue(db, "SELECT txbox.begin_group($1, $2)", LOAD_MS, LOAD_LOCK_TIMEOUT_MS);
     /* Nothing is lost if this commit is, so it need not wait for the disk. */
     txbox_db_queue(db, "SET LOCAL synchronous_commit = off");
     txbox_parking_queue_take(db, consumer->owner, numbers, max_rows, LOAD_BYTES_MAX);

@@ -7,6 +7,7 @@
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
+#include "core/store/trip.h"
 
 #include <pthread.h>
 
@@ -152,9 +153,8 @@ void txbox_marks_queue_unmark(const txbox_marks *marks, txbox_pipeline *pipeline
 static void forget(const txbox_suspects *suspects, txbox_db *db, const txbox_job *job)
 {
     txbox_error ignored;
-    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    txbox_db_queue(db, "SELECT txbox.forget_suspect($1, $2)", suspects->owner, job->id_hash);
-    txbox_db_commit(db, &ignored);
+    txbox_trip_query(db, NULL, &ignored, "SELECT txbox.forget_suspect($1, $2)", suspects->owner,
+                     job->id_hash);
 }
 
 void txbox_marks_settle(txbox_marks *marks, txbox_db *db, txbox_job *const *jobs, size_t count)
@@ -197,8 +197,8 @@ txbox_code txbox_trial_begin(txbox_session *session, txbox_job *job, const txbox
     PGresult *rows = NULL;
     txbox_db *db = txbox_session_side_db(session, err);
     if (db == NULL ||
-        txbox_db_query(db, &rows, err, "SELECT * FROM txbox.try_suspect($1, $2, $3, $4)",
-                       suspects->owner, suspects->process, number, job->id_hash) != TXBOX_OK)
+        txbox_trip_query(db, &rows, err, "SELECT * FROM txbox.try_suspect($1, $2, $3, $4)",
+                         suspects->owner, suspects->process, number, job->id_hash) != TXBOX_OK)
         return err->code;
 
     txbox_log_context context = {.consumer = session->consumer->name, .message = job->message};

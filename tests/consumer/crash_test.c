@@ -23,8 +23,9 @@ static int deaths_until_set_aside(fixture *f, const char *poison, const char *ex
 
     int deaths = 0;
     for (;;) {
-        wait_until(!process_is_running(consumer) ||
-                   sql_bool(f->db, "SELECT EXISTS (SELECT FROM txbox.parked WHERE state = 'dead')"));
+        wait_until(
+            !process_is_running(consumer) ||
+            sql_bool(f->db, "SELECT EXISTS (SELECT FROM txbox.parked WHERE state = 'dead')"));
         if (process_is_running(consumer))
             break;
         assert_in_range(++deaths, 1, 5);

@@ -15,27 +15,28 @@ static void publish_wave(const scene *s, int wave)
         s->topic, KEYS, wave * WAVE, (wave + 1) * WAVE - 1);
 }
 
-static int64_t applied_by(fixture *f, const char *instance)
-{
-    return sql_int(f->db, "SELECT count(*) FROM applied WHERE instance = '%s' AND attempt = 1",
-                   instance);
-}
-
 static bool both_took_from_the_broker(fixture *f)
 {
     return sql_bool(f->db, "SELECT count(DISTINCT instance) = 2 FROM applied WHERE body = 'probe'");
+}
+
+/* The relay holds messages back until the shards' queues exist. */
+static test_process *start_instance(fixture *f, const char *name)
+{
+    fixture_set(f, "TXBOX_INSTANCE_NAME", name);
+    return start_program(f, SCRIPT_PROGRAM);
 }
 
 static void instances_share_the_keys_and_keep_order_as_they_come_and_go(fixture *f)
 {
     scene s = scene_set(f, SHARDS);
     fixture_set(f, "TXBOX_RABBITMQ_SHARDS", textf("%d", SHARDS));
+    test_process *one = start_instance(f, "one");
     start_txbox(f, "relay");
-    test_process *one = start_program(f, SCRIPT_PROGRAM, "--instance-name", "one");
     publish_wave(&s, 0);
-    wait_until(applied_by(f, "one") > 0);
+    wait_until(sql_int(f->db, "SELECT count(*) FROM applied") > 0);
 
-    test_process *two = start_program(f, SCRIPT_PROGRAM, "--instance-name", "two");
+    test_process *two = start_instance(f, "two");
     publish_wave(&s, 1);
     wait_for_applied(f->db, 2 * WAVE);
     for (test_wait wait = wait_begin(PATIENCE_S); !both_took_from_the_broker(f);) {
@@ -51,7 +52,7 @@ static void instances_share_the_keys_and_keep_order_as_they_come_and_go(fixture 
     publish_wave(&s, 2);
     wait_until(sql_int(f->db, "SELECT count(*) FROM applied") > 2 * WAVE);
     process_kill(one);
-    start_program(f, SCRIPT_PROGRAM, "--instance-name", "three");
+    start_instance(f, "three");
     publish_wave(&s, 3);
     assert_int_equal(process_stop(two), 0);
 
@@ -90,8 +91,8 @@ static void a_frozen_owner_loses_its_locks_and_does_no_harm_when_it_thaws(fixtur
 static void two_instances_work_through_pgbouncer(fixture *f)
 {
     scene s = scene_set(f, 2);
-    test_server *pooler = server_start("pgbouncer", LIST("--in-front-of", shared_postgres_url(),
-                                                         "--set", "default_pool_size=3"));
+    test_server *pooler = server_start(
+        "pgbouncer", LIST("--in-front-of", shared_postgres_url(), "--set", "default_pool_size=3"));
     fixture_set(f, "TXBOX_DATABASE_URL", url_with_port(f->db->url, url_port(pooler->url)));
     scene_start(&s, "one");
     scene_start(&s, "two");

@@ -15,7 +15,8 @@ scene scene_set(fixture *f, int partitions)
 
 test_process *scene_start(const scene *s, const char *instance)
 {
-    test_process *process = start_program(s->f, SCRIPT_PROGRAM, "--instance-name", instance);
+    fixture_set(s->f, "TXBOX_INSTANCE_NAME", instance);
+    test_process *process = start_program(s->f, SCRIPT_PROGRAM);
     broker_wait_for_consumer(s->f->broker, s->consumer);
     return process;
 }

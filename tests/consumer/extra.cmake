@@ -1,0 +1,6 @@
+enable_language(CXX)
+add_executable(consumer_cpp_program "${CMAKE_CURRENT_LIST_DIR}/cpp_program.cpp")
+set_target_properties(consumer_cpp_program PROPERTIES CXX_STANDARD 11 CXX_EXTENSIONS OFF)
+target_compile_options(consumer_cpp_program PRIVATE -Wpedantic)
+target_link_libraries(consumer_cpp_program PRIVATE txbox)
+add_dependencies(consumer_handler_test consumer_cpp_program)
