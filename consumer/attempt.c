@@ -24,9 +24,10 @@ static void call(txbox_tx *tx)
     txbox_job *job = tx->job;
     txbox_watch_begin(tx->session->watch, job, tx->deadline_ms + tx->settings->attempt_grace_ms);
     tx->is_degraded = job->fallback != NULL;
-    accept_outcome(tx, job->fallback != NULL ? job->fallback(tx, job->message, job->fallback_user)
+    accept_outcome(tx, job->fallback != NULL ? job->fallback(tx, job->message, job->handler->user)
                                              : txbox_guard_run(tx));
-    txbox_tx_run_cleanups(tx);
+    txbox_tx_free_rows(tx);
+    txbox_tx_free_scratch(tx);
     txbox_watch_end(tx->session->watch);
 }
 
@@ -74,12 +75,9 @@ void txbox_attempt_rule(txbox_tx *tx)
         job->fallback = NULL;
         return;
     }
-    bool was_fallback = job->fallback != NULL;
     txbox_job_rule(job, tx->settings, &tx->conclusion);
     bool is_spent =
         tx->conclusion.outcome == TXBOX_RETRY && job->ruling->setback.state == TXBOX_PARKED_DEAD;
-    if (!was_fallback && (tx->falls_back_now || is_spent)) {
+    if (is_spent)
         job->fallback = tx->fallback;
-        job->fallback_user = tx->fallback_user;
-    }
 }

@@ -16,7 +16,7 @@ struct txbox_tx {
 
     struct txbox_held_statement *held;
     size_t held_bytes;
-    struct txbox_cleanup *cleanups;
+    txbox_rows *rows;
     struct txbox_scratch_block *scratch;
 
     bool has_sent; /* only a rollback can undo it now */
@@ -32,8 +32,6 @@ struct txbox_tx {
     txbox_conclusion conclusion;
 
     txbox_handler_fn fallback;
-    void *fallback_user;
-    bool falls_back_now;
 };
 
 /* `tx` has its first five fields set, and the rest zero. Runs the job's fallback if it has one, and
@@ -66,4 +64,5 @@ bool txbox_tx_flush(txbox_tx *tx);
 /* Takes over the result, until the handler returns. */
 const txbox_rows *txbox_rows_new(txbox_tx *tx, PGresult *result);
 
-void txbox_tx_run_cleanups(txbox_tx *tx);
+void txbox_tx_free_rows(txbox_tx *tx);
+void txbox_tx_free_scratch(txbox_tx *tx);

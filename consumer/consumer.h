@@ -18,7 +18,6 @@ struct txbox_handler {
     txbox_handler_fn handle;
     void *user;
     txbox_handler_fn fallback;
-    void *fallback_user;
     struct txbox_guard *guard;
     atomic_bool runs_alone; /* it has done something that cannot share a transaction */
 };

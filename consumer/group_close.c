@@ -98,12 +98,11 @@ txbox_code txbox_group_close(txbox_group *group)
     txbox_marks_queue_unmark(&session->marks, session->pipeline);
 
     PGresult *result = NULL;
-    const char *ending = session->rolls_back ? "ROLLBACK" : "COMMIT";
-    txbox_pipeline_queue(session->pipeline, TXBOX_BY_ANY_MESSAGE, ending);
+    txbox_pipeline_queue(session->pipeline, TXBOX_BY_ANY_MESSAGE, "COMMIT");
     txbox_pipeline_keep(session->pipeline, &result);
     txbox_code rc = txbox_group_wait(group);
     /* COMMIT of a failed transaction succeeds, with the tag ROLLBACK. */
-    if (rc == TXBOX_OK && strcmp(PQcmdStatus(result), ending) != 0) {
+    if (rc == TXBOX_OK && strcmp(PQcmdStatus(result), "COMMIT") != 0) {
         rc = txbox_error_set(&group->error, TXBOX_DATABASE, "the transaction was rolled back");
         group->culprit = TXBOX_BY_TXBOX;
     }

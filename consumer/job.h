@@ -56,7 +56,6 @@ typedef struct txbox_job {
     int free_reruns;
     txbox_ruling *ruling;
     txbox_handler_fn fallback; /* to try before the ruling stands */
-    void *fallback_user;
 
     /* In the latest transaction. Provisional until that commits. */
     txbox_fate fate;

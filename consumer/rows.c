@@ -10,20 +10,20 @@ enum { BOOL_OID = 16, BYTEA_OID = 17 };
 struct txbox_rows {
     txbox_tx *tx;
     PGresult *result;
+    txbox_rows *earlier;
 };
-
-static void clear_result(txbox_tx *tx, void *result)
-{
-    (void)tx;
-    PQclear(result);
-}
 
 const txbox_rows *txbox_rows_new(txbox_tx *tx, PGresult *result)
 {
     txbox_rows *rows = txbox_scratch(tx, sizeof *rows);
-    *rows = (txbox_rows){tx, result};
-    txbox_tx_defer(tx, clear_result, result);
-    return rows;
+    *rows = (txbox_rows){tx, result, tx->rows};
+    return tx->rows = rows;
+}
+
+void txbox_tx_free_rows(txbox_tx *tx)
+{
+    for (; tx->rows != NULL; tx->rows = tx->rows->earlier)
+        PQclear(tx->rows->result);
 }
 
 size_t txbox_rows_count(const txbox_rows *rows)

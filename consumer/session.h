@@ -25,7 +25,6 @@ typedef struct txbox_session {
     /* The owner of the session may set these. */
     txbox_marks marks;  /* to find a message that kills the process */
     txbox_watch *watch; /* to find one that hangs */
-    bool rolls_back;    /* end each transaction with ROLLBACK, as if it had committed */
 } txbox_session;
 
 /* On the thread that will use it: this runs the program's worker `start` and `stop`. The consumer

@@ -13,12 +13,6 @@ typedef struct txbox_scratch_block {
     max_align_t space[];
 } scratch_block;
 
-typedef struct txbox_cleanup {
-    void (*run)(txbox_tx *tx, void *what);
-    void *what;
-    struct txbox_cleanup *next;
-} cleanup_step;
-
 static txbox_outcome conclude(txbox_tx *tx, txbox_outcome outcome, const char *reason,
                               int64_t delay_ms, const char *format, va_list arguments)
     __attribute__((format(printf, 5, 0)));
@@ -155,11 +149,9 @@ void txbox_tx_limit_attempts(txbox_tx *tx, int64_t max_attempts)
     tx->conclusion.max_attempts = max_attempts;
 }
 
-void txbox_tx_offer_fallback(txbox_tx *tx, txbox_handler_fn fallback, void *user, bool now)
+void txbox_tx_offer_fallback(txbox_tx *tx, txbox_handler_fn fallback)
 {
     tx->fallback = fallback;
-    tx->fallback_user = user;
-    tx->falls_back_now = now;
 }
 
 void txbox_tx_mark_degraded(txbox_tx *tx)
@@ -175,19 +167,8 @@ void *txbox_scratch(txbox_tx *tx, size_t size)
     return block->space;
 }
 
-void txbox_tx_defer(txbox_tx *tx, void (*cleanup)(txbox_tx *tx, void *what), void *what)
+void txbox_tx_free_scratch(txbox_tx *tx)
 {
-    cleanup_step *step = txbox_scratch(tx, sizeof *step);
-    *step = (cleanup_step){cleanup, what, tx->cleanups};
-    tx->cleanups = step;
-}
-
-void txbox_tx_run_cleanups(txbox_tx *tx)
-{
-    for (cleanup_step *step; (step = tx->cleanups) != NULL;) {
-        tx->cleanups = step->next;
-        step->run(tx, step->what);
-    }
     for (scratch_block *block; (block = tx->scratch) != NULL; free(block))
         tx->scratch = block->next;
 }
@@ -231,11 +212,6 @@ const char *txbox_tx_parked_reason(const txbox_tx *tx)
 int64_t txbox_tx_failing_ms(const txbox_tx *tx)
 {
     return tx->job->failing_since_ms != 0 ? txbox_now_ms() - tx->job->failing_since_ms : 0;
-}
-
-bool txbox_tx_is_overridden(const txbox_tx *tx)
-{
-    return tx->job->overridden;
 }
 
 txbox_log_context txbox_tx_log_context(const txbox_tx *tx)

@@ -18,9 +18,6 @@ const char *txbox_tx_parked_reason(const txbox_tx *tx);
 /* Since the message first failed, or was last replayed; else 0. */
 int64_t txbox_tx_failing_ms(const txbox_tx *tx);
 
-/* An operator has said to run this message despite a call in doubt. */
-bool txbox_tx_is_overridden(const txbox_tx *tx);
-
 /* Readies the attempt for a call outside the database: the message has its transaction to itself,
  * and its statements so far have run. On false, make no call and return from the handler: what it
  * returns is ignored, and if it only had company, it runs again alone at no cost. */
@@ -44,12 +41,9 @@ void txbox_tx_insist(txbox_tx *tx);
 /* Replaces the handler's `retry.max_attempts` for this attempt. */
 void txbox_tx_limit_attempts(txbox_tx *tx, int64_t max_attempts);
 
-/* If this attempt does not end in TXBOX_DONE, and either `now` is set or no retry is left, its
- * writes are undone and `fallback` runs in a fresh one. Its success is recorded as degraded. */
-void txbox_tx_offer_fallback(txbox_tx *tx, txbox_handler_fn fallback, void *user, bool now);
+/* If this attempt fails and no retry is left, its writes are undone and `fallback` runs in a fresh
+ * one. Its success is recorded as degraded. */
+void txbox_tx_offer_fallback(txbox_tx *tx, txbox_handler_fn fallback);
 
 /* Records this attempt's success as degraded. */
 void txbox_tx_mark_degraded(txbox_tx *tx);
-
-/* Calls `cleanup` when the handler has returned, latest first. It may still conclude and insist. */
-void txbox_tx_defer(txbox_tx *tx, void (*cleanup)(txbox_tx *tx, void *what), void *what);

@@ -102,6 +102,6 @@ txbox_outcome txbox_guard_run(txbox_tx *tx)
                      calls.is_over ? TXBOX_SEEN_NOTHING : what_was_seen(&ticket, outcome));
     note_stall(guard, tx, calls.stall_us);
     if (handler->fallback != NULL && outcome != TXBOX_REJECT)
-        txbox_tx_offer_fallback(tx, after_last_retry, NULL, false);
+        txbox_tx_offer_fallback(tx, after_last_retry);
     return outcome;
 }

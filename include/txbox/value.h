@@ -87,8 +87,10 @@ inline txbox_value txbox_value_of(unsigned long x)      { return txbox_uint(x); 
 inline txbox_value txbox_value_of(unsigned long long x) { return txbox_uint(x); }
 inline txbox_value txbox_value_of(double x)             { return txbox_double(x); }
 txbox_value txbox_value_of(const void *) = delete; /* or it would become a bool */
-/* C++'s NULL is an integer, so only its spelling tells it from 0. */
-#define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_of(x))
+/* C++'s NULL is an integer, so only its spelling tells it from 0. Passed by reference, it draws no
+ * warning in the branch that is not taken. */
+template <class T> txbox_value txbox_value_at(const T &x) { return txbox_value_of(x); }
+#define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_at(x))
 #else
 /* The type of NULL is void *; any other void pointer needs txbox_bytea() and its size. */
 #define TXBOX_VALUE(x) _Generic((x),                                                     \
