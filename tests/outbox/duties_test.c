@@ -28,8 +28,8 @@ static shop open_shop(fixture *f)
         PQuser(db_connect(consumer_url)->conn));
     fixture_set(f, "TXBOX_DATABASE_URL", consumer_url);
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "2");
-    s.consumer = start_program(f, TXBOX_TEST_PROGRAMS "/outbox_ledger_program", s.name, s.topic,
-                               s.follow_up);
+    const char *program = TXBOX_TEST_PROGRAMS "/outbox_ledger_program";
+    s.consumer = start_program(f, program, s.name, s.topic, s.follow_up);
     broker_wait_for_consumer(f->broker, s.name);
 
     fixture_set(f, "TXBOX_DATABASE_URL", pooled_as(f, pooler, "relay"));
