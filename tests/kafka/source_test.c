@@ -23,7 +23,7 @@ static void the_offset_to_commit_is_the_oldest_unacked(fixture *f)
                                  delivered);
                 delivered++;
             } else {
-                int ticket = oldest - 1 + rand_r(&dice) % (delivered - oldest + 2);
+                int ticket = oldest - 1 + rand_r(&dice) % (abs(delivered - oldest) + 2);
                 txbox_kafka_offsets_ack(&offsets, ticket);
                 if (ticket >= 0 && ticket < delivered)
                     acked[ticket] = true;

@@ -10,7 +10,7 @@ enum {
     /* After a broker has blocked one message, the next ones are turned away without asking. */
     BLOCKED_MS = 500,
     /* When librdkafka first learns of a partition, it seems to have no leader for a moment. */
-    LEADERS_SETTLE_MS = 250,
+    LEADERS_SETTLE_MS = 1000,
 };
 
 static txbox_kafka_outcome refused(const char *reason, const char *error)
@@ -72,6 +72,13 @@ void txbox_kafka_careful_admit(txbox_kafka_sink *sink, txbox_kafka_topic *topic)
     topic->is_careful = sink->careful.is_needed = true;
 }
 
+/* If a stuck partition shares a slot with a moving one, its messages are resent, not blocked. */
+static int64_t *stored_ms_of(txbox_kafka_topic *topic, const rd_kafka_message_t *answer)
+{
+    return &topic->careful_stored_ms[(size_t)answer->partition %
+                                     TXBOX_LENGTH(topic->careful_stored_ms)];
+}
+
 static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
 {
     (void)handle;
@@ -87,6 +94,12 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         topic->leaders_known_ms = sink->now_ms + LEADERS_SETTLE_MS;
         outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
     }
+    /* It only waited too long in a queue that is moving. */
+    if (answer->err == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT && answer->partition >= 0 &&
+        *stored_ms_of(topic, answer) > parcel->sent_ms)
+        outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+    if (outcome.verdict == TXBOX_SENT_STORED)
+        *stored_ms_of(topic, answer) = sink->now_ms;
     if (outcome.verdict == TXBOX_SENT_BLOCKED) {
         topic->blocked = outcome;
         topic->blocked_until_ms = sink->now_ms + BLOCKED_MS;
@@ -105,6 +118,7 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     if (sink->now_ms < topic->blocked_until_ms)
         return topic->blocked;
     parcel->needs_leader = true;
+    parcel->sent_ms = sink->now_ms;
     rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
     if ((code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL) ||
         (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION && sink->now_ms < topic->leaders_known_ms))

@@ -183,8 +183,11 @@ static void notice_stall(txbox_kafka_sink *sink)
     int64_t stall_ms = MIN(STALL_MS, sink->settings.broker_timeout_ms / 3);
     if (sink->now_ms - since_ms > stall_ms / 2)
         txbox_kafka_client_probe(&sink->fast.client);
-    if (sink->fast.client.answered_ms - since_ms > stall_ms)
-        blame(sink, oldest->topic, "no answer");
+    if (sink->fast.client.answered_ms - since_ms <= stall_ms)
+        return;
+    blame(sink, oldest->topic, "no answer");
+    /* The broker may only be slow, and single messages would slow it further. */
+    oldest->topic->probation_ms = 0;
 }
 
 txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err)

@@ -55,6 +55,7 @@ typedef struct {
 
     rd_kafka_topic_t *careful;
     size_t careful_pending;
+    int64_t careful_stored_ms[64]; /* by partition */
     bool is_careful;
     int64_t failed_ms, probation_ms;
     int64_t leaders_known_ms, blocked_until_ms;
