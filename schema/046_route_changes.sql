@@ -69,6 +69,9 @@ LANGUAGE sql AS $$
         prev = DEFAULT, cur = pg_current_snapshot(), saved_by = DEFAULT, saved_at = DEFAULT
     WHERE route = route_id;
 
+    DELETE FROM txbox.purged_row
+    WHERE route = route_id AND seq > (SELECT last FROM txbox.position WHERE route = route_id);
+
     SELECT min(oldest) FROM txbox.segments;
 $$;
 
@@ -93,6 +96,7 @@ BEGIN
     DELETE FROM txbox.term WHERE route = route_id;
     DELETE FROM txbox.held_key WHERE owner = route_id;
     DELETE FROM txbox.parked WHERE owner = route_id;
+    DELETE FROM txbox.purged_row WHERE route = route_id;
     DELETE FROM txbox.route WHERE id = route_id;
     RETURN unsent;
 END $$;

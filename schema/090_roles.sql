@@ -44,7 +44,7 @@ INSERT INTO txbox.access VALUES
     ('segments',           '',   '',     '',      'r'),
     ('segment_locks',      '',   '',     '',      'r'),
     ('space',              '',   '',     '',      'r'),
-    ('purged_row',         '',   '',     '',      'r'),
+    ('purged_row',         '',   '',     '',      'rd'),
     ('messages',           '',   '',     '',      'r'),
     ('consumed',           '',   '',     '',      'r'),
     ('note_purged_row',    '',   '',     '',      ''),

@@ -227,9 +227,9 @@ static const char *trace(fixture *f, const char *id)
 
 static void trace_follows_a_message_to_its_handler(fixture *f)
 {
-    const char *topic = broker_new_topic(f->broker, 1);
+    const char *topic = broker_new_topic(f->broker, 1), *missing = unique_name("later");
     sql(f->db, "SELECT txbox.publish('%s', 'k', '', id => 'good')", topic);
-    sql(f->db, "SELECT txbox.publish('nobody.listens', 'k', '', id => 'stuck')");
+    sql(f->db, "SELECT txbox.publish('%s', 'k', '', id => 'stuck')", missing);
     assert_string_equal(trace(f, "good"), "default pending");
     test_process *relay = start_relay(f, "r");
     wait_until_passed(f);
@@ -248,6 +248,12 @@ static void trace_follows_a_message_to_its_handler(fixture *f)
     assert_string_equal(trace(f, "stuck"), "default parked discarded");
     txbox_output(f, "dlq", "purge", "--route", "default", "--yes");
     assert_string_equal(trace(f, "stuck"), "default purged");
+
+    broker_create_topic(f->broker, missing, 1, NULL);
+    txbox_output(f, "route", "rewind", "default", "--to", "start");
+    start_relay(f, "r");
+    wait_until_passed(f);
+    assert_string_equal(trace(f, "stuck"), "default published");
 }
 
 int main(void)
