@@ -62,6 +62,10 @@ static void plan(txbox_term *term, const txbox_entry *entry, changes *planned)
     bool is_parked = entry->parked_number != 0, is_stored = entry->state == TXBOX_ENTRY_STORED;
     if (is_parked && (is_stored || entry->was_scheduled))
         txbox_array_add_bigint(&planned->to_unpark, entry->parked_number);
+    if (is_parked)
+        term->unpark_debt -= term->unpark_debt > 0;
+    else if (entry->state == TXBOX_ENTRY_HELD)
+        term->unpark_debt += 2;
     if (is_stored)
         return;
 

@@ -11,7 +11,9 @@ enum {
     SURVEY_EVERY_US = 200000, /* the longest that a replay goes unnoticed */
     PROBE_EVERY_US = 500000,
     LOCKED_WAIT_US = 20000,
-    TAKE_ROWS = 1000,
+    /* A follower costs far less to take and to unpark than the head of a line. */
+    TAKE_HEADS = 500,
+    TAKE_ROWS = 8000,
     TAKE_BYTES = 4 * 1024 * 1024,
 };
 
@@ -60,7 +62,7 @@ txbox_code txbox_due_take(txbox_due *due, txbox_term *term, txbox_error *err)
     txbox_trip_begin(term->db);
     txbox_db_queue(term->db, "SELECT txbox.fence($1, $2)", term->route_id, term->token);
     txbox_db_queue(term->db, sql_take_due, term->route_id, MIN(txbox_intake_room(term), TAKE_ROWS),
-                   TAKE_BYTES);
+                   TAKE_BYTES, TAKE_HEADS);
     txbox_trip_send(term->db);
     if (txbox_trip_finish(term->db, &rows, err) != TXBOX_OK)
         return err->code;

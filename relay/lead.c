@@ -25,8 +25,7 @@ enum {
     POLL_MIN_US = 250,
     WAIT_MAX_US = 50000,
     TURN_US = 100000, /* while both the outbox and the parking table have work */
-    TURN_MAX_US = 2000000,
-    PARKED_SHARE = 4,
+    DEBT_MAX = 2 * TXBOX_CHECKPOINT_ENTRIES,
     DRAIN_US = 400000,
     PARK_EVERY_US = 10000,
     /* Under an old snapshot the position's row bloats and saving slows, so then save less often. */
@@ -46,7 +45,7 @@ typedef struct {
     txbox_due due;
 
     bool is_parked_turn;
-    int64_t turn_began_us, turn_ends_us;
+    int64_t turn_ends_us;
     int64_t read_at_us, read_deadline_us, found_at_us;
     int64_t park_at_us, save_at_us;
     int64_t idle_until_us; /* the connection has nothing to do before */
@@ -158,20 +157,19 @@ static bool wants_parked(const leader *self, int64_t now_us)
     if (now_us < self->due.due_at_us)
         return false;
     bool is_turn_over = now_us >= self->turn_ends_us;
-    return self->is_parked_turn ? !is_turn_over : is_turn_over || self->is_caught_up;
+    if (self->is_parked_turn)
+        return !is_turn_over || self->term.unpark_debt > 0;
+    return is_turn_over || self->is_caught_up || self->term.unpark_debt >= DEBT_MAX;
 }
 
 static void begin_turn(leader *self, bool is_parked, int64_t now_us)
 {
+    if (!is_parked && now_us < self->due.due_at_us)
+        self->term.unpark_debt = 0; /* what is parked cannot go yet */
     if (self->is_parked_turn == is_parked)
         return;
-    /* Unparking is slower than parking, so with equal turns a busy key's line would never empty. */
-    int64_t length_us = TURN_US;
-    if (is_parked && !self->is_caught_up)
-        length_us = MIN(PARKED_SHARE * (now_us - self->turn_began_us), TURN_MAX_US);
     self->is_parked_turn = is_parked;
-    self->turn_began_us = now_us;
-    self->turn_ends_us = now_us + length_us;
+    self->turn_ends_us = now_us + TURN_US;
     self->is_caught_up = false;
     self->read_at_us = 0;
 }

@@ -18,6 +18,10 @@ typedef struct {
     txbox_trail trail;
     int64_t high_seq; /* the greatest that has been read */
     bool holds_keys;  /* the route may have lines in the parking table */
+
+    /* Each message that joins a line obliges the route to unpark two before it reads on. Otherwise
+     * a moment's trouble would send a whole backlog through the parking table. */
+    int64_t unpark_debt;
 } txbox_term;
 
 /* The SQLSTATE by which the schema says that a term is over. */

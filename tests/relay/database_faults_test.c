@@ -4,14 +4,20 @@
 static void use_lazy_server(fixture *f)
 {
     f->db_server =
-        server_start("postgres", LIST("--set", "wal_writer_delay=10s", "--set",
+        server_start("postgres", LIST("--set", "bgwriter_lru_maxpages=0", "--set",
                                       "synchronous_commit=off", "--set", "autovacuum=off"));
     f->db = db_migrate(db_create(f->db_server->url));
 }
 
-static void checkpoint(fixture *f)
+/* Makes all so far durable. From here on, nothing is written in the background. */
+static void stop_log_writer(fixture *f)
 {
-    sql(db_as_superuser(f->db), "CHECKPOINT");
+    test_db *superuser = db_as_superuser(f->db);
+    sql(superuser, "CHECKPOINT");
+    int64_t writer = sql_int(superuser, "SELECT pid FROM pg_stat_activity "
+                                        "WHERE backend_type = 'walwriter'");
+    assert_true(writer > 1);
+    assert_int_equal(kill((pid_t)writer, SIGSTOP), 0);
 }
 
 static void it_waits_for_the_database_and_rides_out_restarts_and_crashes(fixture *f)
@@ -67,7 +73,7 @@ static void a_crash_that_a_pooler_hides_loses_nothing(fixture *f)
     test_process *relay = start_txbox(f, "relay", "--relay-lease", "5m", "--relay-poll", "200ms");
     flow_publish(stream, f->db, 1);
     wait_until_passed(f);
-    checkpoint(f);
+    stop_log_writer(f);
 
     /* The relay's snapshot moves past transaction ids that the crash forgets, and hands out again.
      */
@@ -91,7 +97,7 @@ static void nothing_is_sent_that_a_crash_could_undo(fixture *f)
     flow *stream = flow_new(f, 1);
     start_relay(f, "r");
     wait_for_leader(f, "r");
-    checkpoint(f);
+    stop_log_writer(f);
 
     sql(f->db, "BEGIN");
     flow_publish(stream, f->db, 1);

@@ -106,6 +106,22 @@ static void a_missing_destination_parks_its_messages_and_clears_by_itself(fixtur
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.held_key"), 0);
 }
 
+static void once_its_lines_empty_a_backlog_goes_straight_to_the_broker(fixture *f)
+{
+    flow *stream = flow_on(f->broker, unique_name("later"), 200);
+    flow_publish(stream, f->db, 400);
+    test_process *relay = start_relay(f, "r");
+    wait_for_parked(f, "%", 400);
+    assert_int_equal(process_stop(relay), 0);
+
+    broker_create_topic(f->broker, stream->topic, 3, NULL);
+    broker_publish(f->broker, .topic = stream->topic, .key = "k0", .body = "0");
+    flow_publish(stream, f->db, 40000);
+    start_relay(f, "r");
+    flow_expect_all(stream);
+    assert_in_range(sql_int(f->db, "SELECT last_value FROM txbox.parked_number"), 400, 20000);
+}
+
 static void a_full_queue_parks_the_overflow_in_order(fixture *f)
 {
     flow *stream = flow_on(f->broker, unique_name("small"), 7);
@@ -187,6 +203,7 @@ int main(void)
                       DATABASE | RABBITMQ | PRIVATE_BROKER),
         kafka_test(a_replayed_dead_letter_goes_before_its_followers),
         broker_test(a_missing_destination_parks_its_messages_and_clears_by_itself),
+        kafka_test(once_its_lines_empty_a_backlog_goes_straight_to_the_broker),
         rabbitmq_test(a_full_queue_parks_the_overflow_in_order),
         rabbitmq_test(a_route_can_opt_out_of_mandatory),
         broker_test(a_delayed_message_waits_for_its_time_and_holds_nothing),
