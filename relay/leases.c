@@ -164,16 +164,17 @@ static void stop_route(txbox_route *route)
 
 static void reap(txbox_leases *leases)
 {
-    lease *entry, *next;
-    LL_FOREACH_SAFE (leases->all, entry, next) {
+    for (lease **link = &leases->all, *entry; (entry = *link) != NULL;) {
         txbox_route *route = entry->route;
-        if (entry->is_held || !(entry->is_started ? route->has_ended : route->is_stopping))
+        if (entry->is_held || !(entry->is_started ? route->has_ended : route->is_stopping)) {
+            link = &entry->next;
             continue;
+        }
         if (entry->is_started)
             pthread_join(route->thread, NULL);
         txbox_series_hide(txbox_series_of(relay_leader, route->name));
         txbox_route_free(route);
-        LL_DELETE(leases->all, entry);
+        *link = entry->next;
         free(entry);
     }
 }

@@ -26,14 +26,19 @@ void txbox_trail_add(txbox_trail *trail, uint64_t end, txbox_position position, 
     /* Pages of other routes' messages must not pile up behind one slow entry. */
     txbox_mark *newest = trail->marks != NULL ? trail->marks->prev : NULL;
     bool is_bare = newest != NULL && newest->end == end;
-    if (is_bare && newest->is_bare)
-        drop(trail, newest);
-
-    txbox_mark *mark = txbox_alloc(1, sizeof *mark);
-    *mark = (txbox_mark){
-        end,    txbox_strdup(position.prev), txbox_strdup(position.cur), position.last, ends_batch,
-        is_bare};
-    DL_APPEND(trail->marks, mark);
+    txbox_mark *mark = newest;
+    if (!is_bare || !newest->is_bare) {
+        mark = txbox_alloc(1, sizeof *mark);
+        DL_APPEND(trail->marks, mark);
+    }
+    free(mark->prev_snapshot);
+    free(mark->cur_snapshot);
+    mark->prev_snapshot = txbox_strdup(position.prev);
+    mark->cur_snapshot = txbox_strdup(position.cur);
+    mark->end = end;
+    mark->last = position.last;
+    mark->ends_batch = ends_batch;
+    mark->is_bare = is_bare;
 }
 
 static void forget_position(txbox_trail *trail)

@@ -57,7 +57,7 @@ size_t txbox_window_in_flight(const txbox_window *window);
 uint64_t txbox_window_passed(const txbox_window *window);
 
 /* There must be room. */
-void txbox_window_add(txbox_window *window, const txbox_entry *entry);
+void txbox_window_add(txbox_window *window, const txbox_entry *given);
 
 /* The oldest entry that may be sent now, or NULL. It stays so until it is given a verdict.
  * `can_follow` is asked about an entry whose key has messages in flight. */
