@@ -76,6 +76,7 @@ void txbox_attempt_rule(txbox_tx *tx)
         return;
     }
     txbox_job_rule(job, tx->settings, &tx->conclusion);
+    job->ruling->time_left_ms = txbox_time_left_ms(tx);
     bool is_spent =
         tx->conclusion.outcome == TXBOX_RETRY && job->ruling->setback.state == TXBOX_PARKED_DEAD;
     if (is_spent)

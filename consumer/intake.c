@@ -14,7 +14,9 @@ enum {
     POLL_JOBS = 1024,
     TICK_MS = 100,
     /* A message that has waited this long for a worker is parked: soon if it keeps others in the
-     * broker from an idle worker, and in any case before RabbitMQ's wait for an ack runs out. */
+     * broker from an idle worker, and in any case before RabbitMQ's wait for an ack runs out.
+     * Parking would slow a handler that is merely busy, so the first wait is the longer. */
+    FIRST_CROWDING_WAIT_MS = 5000,
     CROWDING_WAIT_MS = 1000,
     CROWD_JOBS = 128,
     LONGEST_WAIT_MS = 5 * 60 * 1000,
@@ -38,6 +40,7 @@ typedef struct {
 
     int64_t tick_due_ms;
     int64_t last_published_us;
+    int64_t spilling_until_ms;
     const char *pause; /* why nothing is fetched, or NULL */
     bool is_parking_full;
 } intake;
@@ -154,6 +157,22 @@ static void look_at_backlog(intake *in, int64_t backlog)
     *in->parts.is_behind = in->source == NULL || in->pause != NULL || (backlog > 0 && lags);
 }
 
+static void spill(intake *in, txbox_schedule *schedule, int64_t backlog)
+{
+    txbox_load load = txbox_schedule_fresh_load(schedule);
+    bool crowds_out = (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
+                      txbox_schedule_has_idle_lane(schedule);
+    int64_t now_ms = txbox_now_ms();
+    int64_t wait_ms = now_ms < in->spilling_until_ms ? CROWDING_WAIT_MS : FIRST_CROWDING_WAIT_MS;
+    if (!txbox_schedule_spill(schedule, now_ms - (crowds_out ? wait_ms : LONGEST_WAIT_MS)))
+        return;
+    if (now_ms >= in->spilling_until_ms)
+        txbox_log(TXBOX_LOG_INFO, "intake.spilling",
+                  &(txbox_log_context){.consumer = in->parts.consumer->name},
+                  "parking the messages that wait for a slow handler, to make room for others");
+    in->spilling_until_ms = now_ms + FIRST_CROWDING_WAIT_MS;
+}
+
 static void look_at_workers(intake *in, int64_t backlog)
 {
     txbox_error trouble;
@@ -165,12 +184,8 @@ static void look_at_workers(intake *in, int64_t backlog)
 
     const txbox_consumer *consumer = in->parts.consumer;
     txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
-    txbox_load load = txbox_schedule_fresh_load(schedule);
-    bool crowds_out = (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
-                      txbox_schedule_has_idle_lane(schedule);
     if (is_well && !in->is_parking_full)
-        txbox_schedule_spill(schedule,
-                             txbox_now_ms() - (crowds_out ? CROWDING_WAIT_MS : LONGEST_WAIT_MS));
+        spill(in, schedule, backlog);
     for (size_t i = 0; i < consumer->handler_count; i++)
         txbox_series_set(
             txbox_series_of(consumer_busy_workers, consumer->name, consumer->handlers[i]->name),

@@ -37,6 +37,7 @@ static outcome report_setback(const txbox_meters *meters, const txbox_job *job)
     const txbox_ruling *ruling = job->ruling;
     const txbox_setback *setback = &ruling->setback;
     txbox_log_context context = context_of(meters, job);
+    context.time_left_ms = ruling->time_left_ms;
     const char *label = ruling->may_quote_data ? "SQLSTATE " : "";
     const char *text = ruling->may_quote_data ? ruling->sqlstate : ruling->error;
 

@@ -287,15 +287,17 @@ int64_t txbox_schedule_forget_fresh(txbox_schedule *schedule)
     return ++schedule->epoch;
 }
 
-void txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms)
+bool txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms)
 {
+    bool any = false;
     for (line *l = schedule->lines, *next; l != NULL; l = next) {
         next = l->hh.next;
         if (l->fresh != NULL && l->fresh->arrived_ms < arrived_before_ms) {
-            l->spills = true;
+            any = l->spills = true;
             place(schedule, l);
         }
     }
+    return any;
 }
 
 bool txbox_schedule_has_idle_lane(const txbox_schedule *schedule)

@@ -43,8 +43,9 @@ void txbox_schedule_finish(txbox_schedule *schedule, const txbox_batch *batch, t
  * settle. Returns the epoch of the jobs that are added from now on. */
 int64_t txbox_schedule_forget_fresh(txbox_schedule *schedule);
 
-/* Has the fresh jobs of each line parked, if its first arrived before the given time. */
-void txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms);
+/* Has the fresh jobs of each line parked, if its first arrived before the given time.
+ * True if there was such a line. */
+bool txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms);
 
 /* True if some handler could take on a key that is not here yet. */
 bool txbox_schedule_has_idle_lane(const txbox_schedule *schedule);

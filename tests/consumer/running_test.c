@@ -156,6 +156,7 @@ static void outcomes_are_counted_and_logged_without_payloads(fixture *f)
          *count != NULL; count++)
         wait_until(has_metric(port, textf("outcome=\"%s\n", *count)));
     assert_contains(process_log(consumer), "message.retry");
+    assert_contains(process_log(consumer), "attempt=1 time_left_ms=");
     assert_contains(process_log(consumer), "22P02");
     assert_lacks(process_log(consumer), "secret");
 }
