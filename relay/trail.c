@@ -24,10 +24,9 @@ static void drop(txbox_trail *trail, txbox_mark *mark)
 void txbox_trail_add(txbox_trail *trail, uint64_t end, txbox_position position, bool ends_batch)
 {
     /* Pages of other routes' messages must not pile up behind one slow entry. */
-    txbox_mark *newest = trail->marks != NULL ? trail->marks->prev : NULL;
-    bool is_bare = newest != NULL && newest->end == end;
-    txbox_mark *mark = newest;
-    if (!is_bare || !newest->is_bare) {
+    bool is_bare = trail->marks != NULL && trail->marks->prev->end == end;
+    txbox_mark *mark = is_bare ? trail->marks->prev : NULL;
+    if (mark == NULL || !mark->is_bare) {
         mark = txbox_alloc(1, sizeof *mark);
         DL_APPEND(trail->marks, mark);
     }
