@@ -96,7 +96,7 @@ a_bad_order_holds_only_its_key() {
     tell "Bo orders from a country with no tax rate. Billing tries three times and gives up."
     show shop-order bo NO 9900
     show shop-order bo FR 300
-    wait_until "count(*) = 1 FROM txbox.parked WHERE state = 'dead'"
+    wait_until "count(*) = 1 FROM txbox.parked WHERE state = 'dead' AND attempts = 3"
     show txbox dlq list --consumer billing
 
     tell "Bo's second order waits behind the dead letter. Other customers go on."

@@ -9,10 +9,13 @@ source "$(dirname "$0")/../lib/base.sh"
 source "$(dirname "$0")/../lib/process.sh"
 source "$(dirname "$0")/../lib/scratch.sh"
 
+# The watcher is listed like a server, so that an orderly removal ends it too.
 watch() {
     local started
+    echo "$$ $(start_time $$)" >"$1/guard.pid"
     started=$(start_time "$2")
     while [[ -d $1 && -n $started && $(start_time "$2") == "$started" ]]; do sleep 1; done
+    rm -f "$1/guard.pid"
     remove_scratch "$1"
 }
 
