@@ -22,7 +22,7 @@ enum { TXBOX_REASON_SIZE = 65, TXBOX_EXPLANATION_SIZE = 1000 };
 typedef struct {
     txbox_setback setback;
     int64_t time_left_ms; /* of the attempt, when it failed */
-    bool may_quote_data; /* the text stays out of logs */
+    bool may_quote_data;  /* the text stays out of logs */
     char reason[TXBOX_REASON_SIZE];
     char sqlstate[16];
     char error[TXBOX_EXPLANATION_SIZE];
