@@ -86,8 +86,8 @@ static bool are_all_local(const char *hosts)
 /* libpq's own default takes any certificate, and falls back to plain text. */
 static bool verifies_by_default(const PQconninfoOption *given)
 {
-    const char *hosts = value_of(given, "host");
-    bool is_remote = !are_all_local(hosts != NULL ? hosts : value_of(given, "hostaddr"));
+    bool is_remote =
+        !are_all_local(value_of(given, "host")) || !are_all_local(value_of(given, "hostaddr"));
     return value_of(given, "sslmode") == NULL && (is_remote || value_of(given, "sslrootcert"));
 }
 

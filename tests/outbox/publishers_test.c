@@ -46,8 +46,8 @@ static void node_publishes_text_and_bytes(fixture *f)
     prepare(f);
     const char *copy = textf("%s/node", scratch_dir());
     output_of(run_program(f, "cp", "-r", publisher("node"), copy));
-    output_of(run_program(f, "npm", "ci", "--prefix", copy, "--omit=dev", "--prefer-offline",
-                          "--ignore-scripts", "--no-audit"));
+    output_of(run_program(f, "npm", "ci", "--prefix", copy, "--prefer-offline", "--ignore-scripts",
+                          "--no-audit"));
     output_of(run_program(f, "node", textf("%s/publish.js", copy)));
     assert_published_with_the_order(f);
 }

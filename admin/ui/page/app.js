@@ -86,6 +86,7 @@ function navigate() {
   const view = VIEWS.get(name) || /** @type {View} */ (VIEWS.get("overview"));
   for (const tab of document.querySelectorAll("nav a"))
     tab.ariaCurrent = tab.getAttribute("href") === `#${view.tab}` ? "page" : null;
+  document.querySelector("dialog")?.remove(); // its question was about the view being left
   clearTimeout(timer);
   show(view, Object.fromEntries(new URLSearchParams(query)), true);
 }

@@ -6,7 +6,7 @@ import { address, badge, bar, code, count, counted, duration, el, empty, link, t
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./api.js").Terms} Terms */
 /** @typedef {{number: number, id: string, kind: string, owner: string, topic: string, key: string | null, error: string | null, age: number, followers: number}} Letter */
-/** @typedef {{cause: string, kind: string, owner: string, reason: string, sqlstate: string | null, text: string, letters: number, followers: number, oldest_age: number, newest_age: number}} Cause */
+/** @typedef {{cause: string, kind: string, owner: string, reason: string, sqlstate: string | null, text: string, letters: number, followers: number, oldest_age: number, newest_age: number, example: {error: string | null} | null}} Cause */
 
 const SEARCH_TERMS = ["id", "key", "topic", "type", "error", "since", "consumer", "route"];
 
@@ -40,7 +40,7 @@ function causeCard(cause, largest, terms) {
     el(
       "div.stack",
       el("div.cluster", el("h2", `${cause.kind} ${cause.owner}`), badge(cause.reason), code(cause.sqlstate)),
-      link(address("letters", selection), code(cause.text || "(no text)")),
+      link(address("letters", selection), code(cause.example?.error || cause.text || "(no text)")),
       el("span.soft", ages + behind),
     ),
     actionsFor(selection),

@@ -36,7 +36,7 @@ function tally(replay) {
     replay.died > 0 && el("span.key.bad", link(address("causes", { replay: String(replay.replay) }), died)),
     replay.failing > 0 && el("span.key.warn", `${count(replay.failing)} being retried`),
     left > 0 && el("span.key.quiet", `${count(left)} not run`),
-    el("span.soft", `of ${count(replay.selected)}`),
+    el("small.soft", `of ${count(replay.selected)}`),
   );
 }
 
