@@ -5,9 +5,10 @@
 #            --secure                 also listen on DIR/tls_port, for clients with a certificate
 #            --certificate-name NAME  the same, with a server certificate for another name
 #            --plugins NAME,...       more plugins; rabbitmq_management uses DIR/management_port
+#            --joins DIR              form a cluster with that node, and use its epmd
 #            --set NAME=VALUE         a line for rabbitmq.conf
 #   ctl      run rabbitmqctl with the remaining arguments
-#   stop, crash, freeze, thaw
+#   stop, crash, freeze, thaw         `crash node` leaves epmd running, for the rest of a cluster
 #
 # TXBOX_TEST_RABBITMQ_PREFIX picks an installation other than the system's, such as a conda one.
 source "$(dirname "$0")/../lib/server.sh"
@@ -22,13 +23,15 @@ fi
 
 # The node has an epmd of its own, so that it shares nothing and leaves nothing behind.
 use_node() {
+    local node=txbox@localhost
+    if [[ -f has_joined || -v option[joins] ]]; then node=txbox$(port)@localhost; fi
     ERL_EPMD_PORT=$(port epmd_port)
     RABBITMQ_DIST_PORT=$(port distribution_port)
     export ERL_EPMD_PORT RABBITMQ_DIST_PORT HOME=$dir LC_ALL=C.UTF-8 \
         ERL_EPMD_ADDRESS=127.0.0.1 \
         ERL_AFLAGS='-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}' \
         RABBITMQ_CTL_DIST_PORT_MIN=9700 RABBITMQ_CTL_DIST_PORT_MAX=9799 \
-        RABBITMQ_NODENAME=txbox@localhost \
+        RABBITMQ_NODENAME=$node \
         RABBITMQ_CONF_ENV_FILE=$dir/rabbitmq-env.conf \
         RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf \
         RABBITMQ_ADVANCED_CONFIG_FILE=$dir/advanced.config \
@@ -60,15 +63,26 @@ create() {
         fi
         print_settings
     } >rabbitmq.conf
+    if [[ -v option[joins] ]]; then cp "${option[joins]}"/{epmd_port,.erlang.cookie} .; fi
     echo "amqp://guest:guest@127.0.0.1:$(port)" >url
+}
+
+join_cluster() {
+    "$bin/rabbitmqctl" --quiet stop_app
+    "$bin/rabbitmqctl" --quiet join_cluster txbox@localhost
+    "$bin/rabbitmqctl" --quiet start_app
+    touch has_joined
 }
 
 run() {
     use_node
-    launch epmd epmd
-    await epmd port_is_in_use "$ERL_EPMD_PORT"
+    if [[ $RABBITMQ_NODENAME == txbox@* ]]; then
+        launch epmd epmd
+        await epmd port_is_in_use "$ERL_EPMD_PORT"
+    fi
     launch rabbitmq "$bin/rabbitmq-server"
     await rabbitmq grep -q 'Server startup complete' rabbitmq.log
+    if [[ -v option[joins] && ! -f has_joined ]]; then join_cluster >&2; fi
 }
 
 action_stop() {
@@ -78,7 +92,7 @@ action_stop() {
 
 action_crash() {
     crash_process rabbitmq
-    crash_process epmd
+    [[ ${1-} == node ]] || crash_process epmd
 }
 
 action_ctl() {

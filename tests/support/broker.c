@@ -22,7 +22,8 @@ test_broker *broker_open(const char *url)
     broker->exchange = broker->is_kafka ? NULL : unique_name("exchange");
     broker->ops = broker->is_kafka ? &kafka_witness : &rabbitmq_witness;
     /* A private server may be down by the end, and goes with all its data anyway. */
-    bool shared = strcmp(url, broker->is_kafka ? shared_kafka_url() : shared_rabbitmq_url()) == 0;
+    bool shared =
+        url_is_in(broker->is_kafka ? "TXBOX_TEST_KAFKA_URL" : "TXBOX_TEST_RABBITMQ_URL", url);
     broker->witness = broker->ops->open(broker, shared);
     return broker;
 }

@@ -67,7 +67,7 @@ test_db *db_create(const char *server_url)
     PQfinish(server->conn);
     server->conn = NULL;
     /* A private server may be down by the end, and goes with all its data anyway. */
-    if (strcmp(server_url, shared_postgres_url()) == 0)
+    if (url_is_in("TXBOX_TEST_POSTGRES_URL", server_url))
         defer(drop_database, (void *)name);
 
     const char *superuser_url = url_with_path(server_url, name);

@@ -5,21 +5,25 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "support/lifetime.h"
 #include "support/url.h"
 
-enum { ENDS_MAX = 256, BUFFER_BYTES = 32768, TICK_MS = 20 };
+enum { ENDS_MAX = 256, BUFFER_BYTES = 32768, GREETING_BYTES = 128, TICK_MS = 20 };
 
 typedef enum { FORWARDING, SILENT, CUT, ENDING } proxy_mode;
 
-/* One socket, and what was read from it for its peer. Ends 2n and 2n + 1 are peers. */
+/* One socket, and what was read from it for its peer. End 2n is a client, and 2n + 1 its server. */
 typedef struct {
     int fd;
     bool stranded;
-    size_t sent, size;
+    bool owes_trapped_answer;
+    int64_t held_until_ms;
+    size_t sent, size, greeting_size;
+    char greeting[GREETING_BYTES];
     char buffer[BUFFER_BYTES];
 } end;
 
@@ -28,7 +32,9 @@ typedef struct proxy_state {
     pthread_t thread;
     pthread_mutex_t lock;
     proxy_mode mode;
-    int listener, target_port, accepted;
+    int listener, target_port, accepted, delay_ms;
+    proxy_trap trap;
+    bool trap_is_set, trap_has_sprung;
     end ends[ENDS_MAX];
 } proxy_state;
 
@@ -45,8 +51,9 @@ static void close_pair(proxy_state *p, int either)
         if (p->ends[i].fd >= 0)
             close(p->ends[i].fd);
         p->ends[i].fd = -1;
-        p->ends[i].sent = p->ends[i].size = 0;
-        p->ends[i].stranded = false;
+        p->ends[i].sent = p->ends[i].size = p->ends[i].greeting_size = 0;
+        p->ends[i].stranded = p->ends[i].owes_trapped_answer = false;
+        p->ends[i].held_until_ms = 0;
     }
 }
 
@@ -74,18 +81,80 @@ static void accept_client(proxy_state *p)
 
 static bool flows(const proxy_state *p, int i)
 {
-    return p->mode == FORWARDING && p->ends[i].fd >= 0 && !p->ends[i].stranded;
+    const end *from = &p->ends[i];
+    return p->mode == FORWARDING && from->fd >= 0 && !from->stranded &&
+           (p->delay_ms == 0 || from->held_until_ms <= now_ms());
 }
 
-/* Moves bytes from an end to its peer. False once either has closed. */
-static bool forward(end *from, const end *to)
+static const char *find_bytes(const proxy_trap *trap, const end *from)
 {
+    size_t size = trap->size;
+    if (trap->offset == 0)
+        return memmem(from->buffer, from->size, trap->bytes, size);
+    const char *place = from->buffer + trap->offset;
+    return trap->offset + size <= from->size && !memcmp(place, trap->bytes, size) ? place : NULL;
+}
+
+/* Where the packet that an end has just read springs the trap, or NULL. */
+static const char *find_step(proxy_state *p, int i)
+{
+    proxy_trap *trap = &p->trap;
+    const end *client = &p->ends[i & ~1];
+    if (p->ends[i].owes_trapped_answer)
+        return p->ends[i].buffer;
+    if ((i & 1) != (trap->moment == AT_ARRIVAL))
+        return NULL;
+    if (trap->client != NULL &&
+        !memmem(client->greeting, client->greeting_size, trap->client, strlen(trap->client)))
+        return NULL;
+    const char *step = find_bytes(trap, &p->ends[i]);
+    if (step == NULL || trap->skip-- > 0)
+        return NULL;
+    if (trap->moment != AT_ANSWER)
+        return step;
+    p->ends[i ^ 1].owes_trapped_answer = true;
+    return NULL;
+}
+
+static bool springs_trap(proxy_state *p, int i)
+{
+    const char *step = p->trap_is_set ? find_step(p, i) : NULL;
+    if (step == NULL)
+        return false;
+    if (p->trap.victim != 0)
+        kill(p->trap.victim, SIGKILL);
+    send(p->ends[i ^ 1].fd, p->ends[i].buffer, (size_t)(step - p->ends[i].buffer),
+         MSG_DONTWAIT | MSG_NOSIGNAL);
+    p->trap_is_set = false;
+    p->trap_has_sprung = true;
+    return true;
+}
+
+static void keep_greeting(end *from)
+{
+    from->greeting_size = from->size < GREETING_BYTES ? from->size : GREETING_BYTES;
+    memcpy(from->greeting, from->buffer, from->greeting_size);
+}
+
+/* Moves bytes from an end to its peer. False once the connection is over. */
+static bool forward(proxy_state *p, int i)
+{
+    end *from = &p->ends[i];
+    const end *to = &p->ends[i ^ 1];
     if (from->sent == from->size) {
         ssize_t received = recv(from->fd, from->buffer, BUFFER_BYTES, MSG_DONTWAIT);
         if (received <= 0)
             return received < 0 && errno == EAGAIN;
         from->sent = 0;
         from->size = (size_t)received;
+        if (from->greeting_size == 0)
+            keep_greeting(from);
+        if (springs_trap(p, i))
+            return false;
+        if (p->delay_ms > 0) {
+            from->held_until_ms = now_ms() + p->delay_ms;
+            return true;
+        }
     }
     ssize_t sent = send(to->fd, from->buffer + from->sent, from->size - from->sent,
                         MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -116,7 +185,7 @@ static void *run_proxy(void *state)
         poll(waits, ENDS_MAX + 1, TICK_MS);
         pthread_mutex_lock(&p->lock);
         for (int i = 0; i < ENDS_MAX; i++)
-            if (waits[i].revents && flows(p, i) && !forward(&p->ends[i], &p->ends[i ^ 1]))
+            if (waits[i].revents && flows(p, i) && !forward(p, i))
                 close_pair(p, i);
         if (waits[ENDS_MAX].revents)
             accept_client(p);
@@ -195,6 +264,49 @@ void proxy_strand(test_proxy *proxy)
     for (int i = 0; i < ENDS_MAX; i++)
         p->ends[i].stranded = p->ends[i].fd >= 0;
     pthread_mutex_unlock(&p->lock);
+}
+
+void proxy_delay(test_proxy *proxy, int delay_ms)
+{
+    pthread_mutex_lock(&proxy->state->lock);
+    proxy->state->delay_ms = delay_ms;
+    pthread_mutex_unlock(&proxy->state->lock);
+}
+
+void proxy_redirect(test_proxy *proxy, int port)
+{
+    proxy_cut(proxy);
+    pthread_mutex_lock(&proxy->state->lock);
+    proxy->state->target_port = port;
+    pthread_mutex_unlock(&proxy->state->lock);
+    proxy_resume(proxy);
+}
+
+void proxy_set_trap(test_proxy *proxy, proxy_trap trap)
+{
+    proxy_state *p = proxy->state;
+    pthread_mutex_lock(&p->lock);
+    p->trap = trap;
+    p->trap_is_set = true;
+    p->trap_has_sprung = false;
+    for (int i = 0; i < ENDS_MAX; i++)
+        p->ends[i].owes_trapped_answer = false;
+    pthread_mutex_unlock(&p->lock);
+}
+
+bool proxy_trap_has_sprung(test_proxy *proxy)
+{
+    pthread_mutex_lock(&proxy->state->lock);
+    bool has_sprung = proxy->state->trap_has_sprung;
+    pthread_mutex_unlock(&proxy->state->lock);
+    return has_sprung;
+}
+
+void proxy_remove_trap(test_proxy *proxy)
+{
+    pthread_mutex_lock(&proxy->state->lock);
+    proxy->state->trap_is_set = false;
+    pthread_mutex_unlock(&proxy->state->lock);
 }
 
 int proxy_connections(test_proxy *proxy)

@@ -2,6 +2,8 @@
 #ifndef SUPPORT_PROXY_H
 #define SUPPORT_PROXY_H
 
+#include <sys/types.h>
+
 #include "support/server.h"
 
 typedef struct {
@@ -23,6 +25,31 @@ void proxy_silence(test_proxy *proxy);
 void proxy_resume(test_proxy *proxy);
 /* The connections open now stay silent for good; new ones are not affected. */
 void proxy_strand(test_proxy *proxy);
+
+/* Holds each packet back for this long; 0 ends that. */
+void proxy_delay(test_proxy *proxy, int delay_ms);
+/* Closes every connection, and leads new ones to another loopback port. */
+void proxy_redirect(test_proxy *proxy, int port);
+
+/* A trap stops a conversation at an exact step. What came before the step is passed on, the victim
+ * is killed, and the connection is closed. It springs once. */
+typedef struct {
+    enum {
+        AT_REQUEST, /* the client sends `bytes` */
+        AT_ANSWER,  /* the server has got them, and answers */
+        AT_ARRIVAL, /* the server sends `bytes` */
+    } moment;
+    const char *bytes;
+    size_t size;        /* 0 matches every packet */
+    size_t offset;      /* in the packet; 0 is anywhere */
+    int skip;           /* matching packets to let by first */
+    const char *client; /* only connections with this in their first packet; NULL for all */
+    pid_t victim;       /* 0 for none */
+} proxy_trap;
+
+void proxy_set_trap(test_proxy *proxy, proxy_trap trap);
+bool proxy_trap_has_sprung(test_proxy *proxy);
+void proxy_remove_trap(test_proxy *proxy);
 
 /* How many connections it has accepted. */
 int proxy_connections(test_proxy *proxy);

@@ -32,6 +32,12 @@ const char *url_from_environment(const char *variable)
     return url;
 }
 
+bool url_is_in(const char *variable, const char *url)
+{
+    const char *value = getenv(variable);
+    return value != NULL && strcmp(value, url) == 0;
+}
+
 const char *url_hosts(const char *url)
 {
     url_parts parts = split(url);

@@ -2,8 +2,11 @@
 #ifndef SUPPORT_URL_H
 #define SUPPORT_URL_H
 
+#include <stdbool.h>
+
 /* The URL in a TXBOX_TEST_*_URL variable. Fails the test if it is not set. */
 const char *url_from_environment(const char *variable);
+bool url_is_in(const char *variable, const char *url);
 
 /* "host:port", or several with commas between. */
 const char *url_hosts(const char *url);

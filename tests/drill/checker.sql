@@ -1,0 +1,45 @@
+-- Compares what the writers committed with what the handler applied. Of txbox it reads only the
+-- list of dead letters.
+
+CREATE VIEW wrongly_dead AS
+SELECT convert_from(id, 'UTF8') AS id FROM txbox.parked WHERE state = 'dead'
+EXCEPT SELECT id FROM written WHERE type IN ('poison', 'fatal', 'oversized');
+
+CREATE VIEW violation AS
+WITH tally AS (
+    SELECT id, key, number, count(*) AS times, max(attempt) AS attempt FROM applied GROUP BY 1, 2, 3
+), compared AS (
+    SELECT id, key, number,
+           CASE WHEN times IS NULL THEN 'lost'
+                -- Earlier audits have emptied the ledger up to `audited`.
+                WHEN type IS NULL AND number > coalesce(audited, 0) THEN 'phantom'
+                WHEN type IS NULL OR times > 1 THEN 'doubled'
+                WHEN type IN ('ordinary', 'marker') AND attempt > 1 THEN 'charged' END AS kind
+    FROM written FULL JOIN tally USING (id, key, number) LEFT JOIN counter USING (key)
+), ordered AS (
+    SELECT id, key, number, lag(number) OVER (PARTITION BY key ORDER BY place) AS before FROM applied)
+SELECT kind, id, key, number FROM compared WHERE kind IS NOT NULL
+UNION ALL SELECT 'reordered', id, key, number FROM ordered WHERE number < before
+UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead;
+
+-- Counts the messages and violations since the last audit. A clean one starts the ledgers afresh.
+CREATE FUNCTION audit() RETURNS jsonb
+LANGUAGE plpgsql SET work_mem = '128MB' SET jit = off SET enable_nestloop = off AS $$
+DECLARE
+    messages bigint;
+    counts jsonb;
+    examples text;
+BEGIN
+    LOCK counter, written, applied, marker;
+    SELECT count(*) INTO messages FROM written;
+    SELECT jsonb_object_agg(kind, count), string_agg(kind || ': ' || first, E'\n') INTO counts, examples
+    FROM (SELECT kind, count(*),
+                 array_to_string((array_agg(format('%s (key %s, number %s)', id, key, number)
+                                            ORDER BY key, number))[:5], ', ') AS first
+          FROM violation GROUP BY kind) kinds;
+    IF counts IS NULL THEN
+        TRUNCATE written, applied, marker;
+        UPDATE counter SET audited = last;
+    END IF;
+    RETURN jsonb_build_object('messages', messages, 'counts', counts, 'examples', examples);
+END $$;

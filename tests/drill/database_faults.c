@@ -1,0 +1,197 @@
+/* PostgreSQL goes down, moves, or is badly kept. */
+#include "fault.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Runs each statement in a transaction of its own, as ALTER SYSTEM demands. */
+static void as_superuser(drill *d, const char *const *statements)
+{
+    test_db *admin = db_as_superuser(d->f->db);
+    for (; *statements != NULL; statements++)
+        sql(admin, "%s", *statements);
+    PQfinish(admin->conn);
+    admin->conn = NULL;
+}
+
+static void interrupt(drill *d, const char *action, const char *remedy)
+{
+    server_do(d->f->db_server, action);
+    meanwhile(d);
+    server_do(d->f->db_server, remedy);
+}
+
+static void database_crashed(drill *d)
+{
+    interrupt(d, "crash", "start");
+}
+
+static void database_restarted(drill *d)
+{
+    interrupt(d, "stop", "start");
+}
+
+static void database_frozen(drill *d)
+{
+    interrupt(d, "freeze", "thaw");
+}
+
+static void backends_terminated(drill *d)
+{
+    assert_true(sql_int(d->f->db, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
+                                  " WHERE usename = user AND pid <> pg_backend_pid()") > 0);
+    meanwhile(d);
+}
+
+static void move_to(drill *d, test_server *server)
+{
+    output_of(process_run(LIST("rm", "-r", server_file(d->f->db_server, "data")), NULL, NULL));
+    d->f->db_server = server;
+    drill_redirect(d, server);
+}
+
+/* The standby is synchronous: a failover that loses commits is beyond the promises. */
+static void standby_promoted(drill *d)
+{
+    test_server *standby = drill_start_postgres("--standby-of", d->f->db_server->dir);
+    as_superuser(
+        d, LIST("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()"));
+    wait_for_text(db_as_superuser(d->f->db), "sync", "SELECT sync_state FROM pg_stat_replication");
+    await_keys(d, 0, BUSY_KEYS);
+    server_do(d->f->db_server, "crash");
+    server_do(standby, "promote");
+    move_to(d, standby);
+    meanwhile(d);
+}
+
+/* Into a new cluster, whose transaction ids start again, with messages in flight. */
+static void dump_restored(drill *d)
+{
+    const char *script =
+        "set -o pipefail; pg_dump --create \"$1\" | psql -Xq -v ON_ERROR_STOP=1 \"$2\"";
+    const char *name = d->f->db->name;
+    test_server *target = drill_start_postgres(NULL, NULL);
+    sql(db_connect(target->url), "CREATE ROLE %s LOGIN", name);
+
+    proxy_cut(d->to_database);
+    for (int i = 0; i < ACTORS; i++)
+        proxy_cut(d->actors[i].to_database);
+    /* A commit that was on its way must not land after the dump has begun. */
+    wait_for_int(db_connect(d->f->db_server->url), 0,
+                 "SELECT count(*) FROM pg_stat_activity WHERE usename = '%s' AND state <> 'idle'",
+                 name);
+    output_of(process_run(LIST("bash", "-c", script, "restore",
+                               url_with_path(d->f->db_server->url, name), target->url),
+                          NULL, NULL));
+    server_do(d->f->db_server, "crash");
+    move_to(d, target);
+    d->f->db->superuser_url = url_with_port(url_with_path(target->url, name), d->to_database->port);
+    meanwhile(d);
+}
+
+/* Whatever else this round does to PostgreSQL, the pooler hides. */
+static void behind_pgbouncer(drill *d)
+{
+    test_server *pooler = server_start("pgbouncer", LIST("--in-front-of", d->f->db_server->url));
+    for (int i = 0; i < ACTORS; i++)
+        proxy_redirect(d->actors[i].to_database, url_port(pooler->url));
+    await_keys(d, 0, BUSY_KEYS);
+    meanwhile(d);
+    await_keys(d, 0, BUSY_KEYS);
+    for (int i = 0; i < ACTORS; i++)
+        proxy_redirect(d->actors[i].to_database, url_port(d->f->db_server->url));
+    server_do(pooler, "crash");
+}
+
+/* An inner fault may end the transaction first, so the commit is allowed to fail. */
+static void keep_open(drill *d, const char *statements)
+{
+    test_db *session = db_connect(d->f->db->url);
+    sql(session, "%s", statements);
+    meanwhile(d);
+    await_keys(d, 0, BUSY_KEYS);
+    PQclear(PQexec(session->conn, "COMMIT"));
+    PQfinish(session->conn);
+    session->conn = NULL;
+}
+
+static void long_writer(drill *d)
+{
+    keep_open(d, textf("BEGIN; SELECT write('%s', %d, %d, 5)", d->topic, BUSY_KEYS, QUIET_KEYS));
+}
+
+static void held_snapshot(drill *d)
+{
+    keep_open(d, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM txbox.outbox");
+}
+
+/* The planner is told that every table is empty, until autovacuum finds out. */
+static void stale_statistics(drill *d)
+{
+    as_superuser(d,
+                 LIST("DELETE FROM pg_statistic USING pg_class"
+                      " WHERE starelid = oid AND relnamespace = 'txbox'::regnamespace",
+                      "DO $$ DECLARE target oid; BEGIN FOR target IN SELECT oid FROM pg_class"
+                      " WHERE relnamespace = 'txbox'::regnamespace AND relkind IN ('r', 'i') LOOP"
+                      "  BEGIN UPDATE pg_class SET reltuples = 0, relpages = 1 WHERE oid = target;"
+                      "  EXCEPTION WHEN OTHERS THEN NULL; END; COMMIT; END LOOP; END $$"));
+    meanwhile(d);
+}
+
+static void autovacuum_off(drill *d)
+{
+    as_superuser(d, LIST("ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()"));
+    meanwhile(d);
+    await_keys(d, 0, BUSY_KEYS);
+    as_superuser(d, LIST("ALTER SYSTEM RESET autovacuum", "SELECT pg_reload_conf()"));
+}
+
+static void fill(const char *path)
+{
+    static const char block[4096];
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    assert_true(fd >= 0);
+    while (write(fd, block, sizeof block) > 0)
+        continue;
+    assert_int_equal(errno, ENOSPC);
+    close(fd);
+}
+
+static bool a_consumer_has_logged(drill *d, const char *text)
+{
+    return strstr(process_log(actor_of(d, CONSUMER, 0)->process), text) != NULL ||
+           strstr(process_log(actor_of(d, CONSUMER, 1)->process), text) != NULL;
+}
+
+/* The consumers meet it with a backlog, since the writers can add nothing. */
+static void disk_full(drill *d)
+{
+    const char *ballast = textf("%s/ballast", d->disk);
+    for (int i = 0; i < PAIR; i++)
+        actor_stop(actor_of(d, CONSUMER, i));
+    sql(d->f->db, "SELECT write('%s', 0, %d, 20)", d->topic, BUSY_KEYS);
+    fill(ballast);
+    for (int i = 0; i < PAIR; i++)
+        actor_start(d, actor_of(d, CONSUMER, i));
+    wait_until((fill(ballast), a_consumer_has_logged(d, "No space left")));
+    sleep_ms(3000); /* long enough to use up every attempt, if it cost any */
+    assert_int_equal(unlink(ballast), 0);
+    meanwhile(d);
+}
+
+const fault database_faults[] = {
+    FAULT(database_crashed, DATABASE_SERVER, USUAL),
+    FAULT(database_restarted, DATABASE_SERVER, USUAL),
+    FAULT(database_frozen, DATABASE_SERVER, USUAL),
+    FAULT(backends_terminated, DATABASE_STATE, OFTEN),
+    FAULT(standby_promoted, OPERATIONS, SLOW, ROOMY_DISK),
+    FAULT(dump_restored, OPERATIONS, SLOW, ROOMY_DISK),
+    FAULT(behind_pgbouncer, OPERATIONS, USUAL),
+    FAULT(long_writer, DATABASE_STATE, USUAL),
+    FAULT(held_snapshot, DATABASE_STATE, USUAL),
+    FAULT(stale_statistics, DATABASE_STATE, USUAL),
+    FAULT(autovacuum_off, DATABASE_STATE, USUAL),
+    FAULT(disk_full, OPERATIONS, SLOW, SMALL_DISK | NO_ELDERS),
+    {0},
+};

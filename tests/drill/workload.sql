@@ -1,0 +1,36 @@
+-- The application under drill. No table has a unique key on messages: one applied twice must show.
+
+CREATE TABLE counter (key int PRIMARY KEY, last bigint NOT NULL DEFAULT 0, audited bigint NOT NULL DEFAULT 0)
+WITH (fillfactor = 10);
+
+-- The writers' ledger, and the handler's.
+CREATE TABLE written (id text, key int, number bigint, type text);
+CREATE TABLE applied (place bigserial, id text, key int, number bigint, attempt int);
+
+-- A marker follows all else of its key, so its arrival shows that the key has caught up.
+CREATE TABLE marker (key int, number bigint);
+
+-- While this has a row, the handler cannot take messages of the types 'poison' and 'fatal'.
+CREATE TABLE bug ();
+
+-- Locks some keys' rows, and publishes the next numbers of each. With no type, most messages are
+-- ordinary, and a few fail once or twice.
+CREATE FUNCTION write(topic text, first_key int, keys int, per_key int, type text DEFAULT NULL,
+                      size int DEFAULT 100) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- The transaction id comes before the locks, so that a key's ids are not in order.
+    PERFORM pg_current_xact_id();
+    PERFORM FROM counter WHERE key >= first_key AND key < first_key + keys ORDER BY key FOR UPDATE;
+    WITH bumped AS (
+        UPDATE counter SET last = last + per_key WHERE key >= first_key AND key < first_key + keys
+        RETURNING key, last)
+    INSERT INTO written
+    SELECT txbox.publish(topic => topic, key => key::text, type => kind,
+                         payload => rpad(number::text, size)), key, number, kind
+    FROM (SELECT key, number,
+                 coalesce(type, CASE (number * 31 + key * 97) % 5003
+                                WHEN 0 THEN 'retries' WHEN 1 THEN 'sql_error' ELSE 'ordinary' END) AS kind
+          FROM bumped, generate_series(last - per_key + 1, last) number
+          ORDER BY number, key OFFSET 0) message;
+END $$;
