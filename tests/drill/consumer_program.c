@@ -24,8 +24,8 @@ static txbox_outcome apply(txbox_tx *tx, const txbox_message *msg, void *user)
                txbox_message_id(msg), txbox_message_key(msg), number, attempt);
     if (is(msg, "marker"))
         txbox_exec(tx, "INSERT INTO marker VALUES ($1, $2)", txbox_message_key(msg), number);
-    if (is(msg, "sql_error"))
-        txbox_exec(tx, "SELECT 1 / ($1::int - 1)", attempt);
+    if (is(msg, "sql_error") && attempt < 2)
+        txbox_exec(tx, "SELECT fail()");
     if (is(msg, "retries") && attempt < 3)
         return txbox_retry(tx, "not yet");
     if (is(msg, "fatal") && has_bug(tx))

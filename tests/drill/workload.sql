@@ -13,6 +13,8 @@ CREATE TABLE marker (key int, number bigint);
 -- While this has a row, the handler cannot take messages of the types 'poison' and 'fatal'.
 CREATE TABLE bug ();
 
+CREATE FUNCTION fail() RETURNS void LANGUAGE plpgsql AS $$ BEGIN RAISE 'not yet'; END $$;
+
 -- Locks some keys' rows, and publishes the next numbers of each. With no type, most messages are
 -- ordinary, and a few fail once or twice.
 CREATE FUNCTION write(topic text, first_key int, keys int, per_key int, type text DEFAULT NULL,
