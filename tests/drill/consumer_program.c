@@ -20,8 +20,9 @@ static txbox_outcome apply(txbox_tx *tx, const txbox_message *msg, void *user)
     int64_t number = strtoll(txbox_message_text(msg), NULL, 10), attempt = txbox_attempt(tx);
 
     /* The write comes first, so that each failure has something to undo. */
-    txbox_exec(tx, "INSERT INTO applied (id, key, number, attempt) VALUES ($1, $2, $3, $4)",
-               txbox_message_id(msg), txbox_message_key(msg), number, attempt);
+    txbox_exec(
+        tx, "INSERT INTO applied (id, key, number, type, attempt) VALUES ($1, $2, $3, $4, $5)",
+        txbox_message_id(msg), txbox_message_key(msg), number, txbox_message_type(msg), attempt);
     if (is(msg, "marker"))
         txbox_exec(tx, "INSERT INTO marker VALUES ($1, $2)", txbox_message_key(msg), number);
     if (is(msg, "sql_error") && attempt < 2)

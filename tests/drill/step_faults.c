@@ -7,8 +7,15 @@ enum { TRY_MS = 1500, SKIP_MAX = 3, PACKETS_MAX = 60, PREFETCH_CRASHES = 25 };
 typedef enum { TO_DATABASE, TO_BROKER } link_kind;
 typedef enum { CRASH, DISCONNECT } mishap;
 
-/* The type of nearly every message. */
+/* The type of nearly every message. The handler sends it to PostgreSQL too. */
 static const char message[] = "ordinary";
+
+/* A consumer's statements are prepared, so only their values show. An array of UUIDs starts so. */
+static const char ids[] = "\0\0\0\x01\0\0\0\x24";
+
+/* COMMIT follows the handlers' statements, and ends in an Execute and a Sync of 15 bytes. */
+static const proxy_trap commit = {AT_REQUEST, message, sizeof message - 1, .all_but = 15};
+static const proxy_trap committed = {AT_ANSWER, message, sizeof message - 1, .answer = "COMMIT"};
 
 static bool springs_on(drill *d, actor *a, link_kind link, proxy_trap trap, mishap what)
 {
@@ -79,14 +86,14 @@ static proxy_trap acknowledgement(const drill *d)
 #define TRAP(moment, bytes) ((proxy_trap){moment, bytes, sizeof(bytes) - 1})
 
 STEP(crash_on_delivery, CONSUMER, TO_BROKER, CRASH, TRAP(AT_ARRIVAL, message))
-STEP(crash_before_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, "claim_ids"))
-STEP(crash_after_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, "claim_ids"))
-STEP(crash_in_handler, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, "INSERT INTO applied"))
-STEP(crash_before_commit, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, "COMMIT\0"))
-STEP(crash_after_commit, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ARRIVAL, "COMMIT"))
+STEP(crash_before_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, ids))
+STEP(crash_after_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, ids))
+STEP(crash_in_handler, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, message))
+STEP(crash_before_commit, CONSUMER, TO_DATABASE, CRASH, commit)
+STEP(crash_after_commit, CONSUMER, TO_DATABASE, CRASH, committed)
 STEP(crash_before_ack, CONSUMER, TO_BROKER, CRASH, acknowledgement(d))
 STEP(consumer_crash_at_any_packet, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, ""))
-STEP(commit_reply_lost, CONSUMER, TO_DATABASE, DISCONNECT, TRAP(AT_ARRIVAL, "COMMIT"))
+STEP(commit_reply_lost, CONSUMER, TO_DATABASE, DISCONNECT, committed)
 STEP(ack_lost, CONSUMER, TO_BROKER, DISCONNECT, acknowledgement(d))
 
 STEP(crash_on_read, RELAY, TO_DATABASE, CRASH, TRAP(AT_ARRIVAL, message))

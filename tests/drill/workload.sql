@@ -5,7 +5,7 @@ WITH (fillfactor = 10);
 
 -- The writers' ledger, and the handler's.
 CREATE TABLE written (id text, key int, number bigint, type text);
-CREATE TABLE applied (place bigserial, id text, key int, number bigint, attempt int);
+CREATE TABLE applied (place bigserial, id text, key int, number bigint, type text, attempt int);
 
 -- A marker follows all else of its key, so its arrival shows that the key has caught up.
 CREATE TABLE marker (key int, number bigint);

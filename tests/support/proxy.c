@@ -100,16 +100,20 @@ static const char *find_step(proxy_state *p, int i)
 {
     proxy_trap *trap = &p->trap;
     const end *client = &p->ends[i & ~1];
-    if (p->ends[i].owes_trapped_answer)
-        return p->ends[i].buffer;
+    const end *from = &p->ends[i];
+    const char *answer = trap->answer != NULL ? trap->answer : "";
+    if (from->owes_trapped_answer)
+        return memmem(from->buffer, from->size, answer, strlen(answer));
     if ((i & 1) != (trap->moment == AT_ARRIVAL))
         return NULL;
     if (trap->client != NULL &&
         !memmem(client->greeting, client->greeting_size, trap->client, strlen(trap->client)))
         return NULL;
-    const char *step = find_bytes(trap, &p->ends[i]);
+    const char *step = find_bytes(trap, from);
     if (step == NULL || trap->skip-- > 0)
         return NULL;
+    if (trap->all_but > 0 && trap->all_but < from->size)
+        return from->buffer + from->size - trap->all_but;
     if (trap->moment != AT_ANSWER)
         return step;
     p->ends[i ^ 1].owes_trapped_answer = true;

@@ -42,6 +42,8 @@ typedef struct {
     const char *bytes;
     size_t size;        /* 0 matches every packet */
     size_t offset;      /* in the packet; 0 is anywhere */
+    size_t all_but;     /* if not 0, the step is this many bytes from the packet's end */
+    const char *answer; /* for AT_ANSWER: only one that has this in it; NULL for any */
     int skip;           /* matching packets to let by first */
     const char *client; /* only connections with this in their first packet; NULL for all */
     pid_t victim;       /* 0 for none */
