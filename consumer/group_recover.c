@@ -70,7 +70,7 @@ txbox_group_end txbox_group_recover(txbox_group *group)
 {
     txbox_session *session = group->session;
     txbox_tx *tx = &group->tx;
-    txbox_db_rollback(session->db);
+    txbox_pipeline_rollback(session->pipeline);
     if (txbox_db_conn(session->db) != NULL)
         session->backend = 0;
 

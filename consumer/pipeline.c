@@ -197,6 +197,15 @@ bool txbox_pipeline_is_full(const txbox_pipeline *pipeline)
            pipeline->unanswered_bytes >= UNANSWERED_BYTES_MAX;
 }
 
+/* Only a bug leads here. A misread claim would apply a message twice, so nothing is believed. */
+static txbox_code lose_track(txbox_pipeline *pipeline, txbox_error *err)
+{
+    txbox_db_disconnect(pipeline->db);
+    pipeline->culprit = TXBOX_BY_TXBOX;
+    return txbox_error_set(err, TXBOX_UNAVAILABLE,
+                           "PostgreSQL: the answers do not match the statements");
+}
+
 static txbox_code receive_all(txbox_pipeline *pipeline, txbox_error *err)
 {
     txbox_code rc = TXBOX_OK;
@@ -210,7 +219,7 @@ static txbox_code receive_all(txbox_pipeline *pipeline, txbox_error *err)
             rc = step;
         }
         if (result == NULL && step != TXBOX_DATABASE)
-            return rc;
+            return rc == TXBOX_OK && i != pipeline->expected_count ? lose_track(pipeline, err) : rc;
         if (rc == TXBOX_OK && expected.rows != NULL)
             *expected.rows = result;
         else
@@ -228,6 +237,14 @@ txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err)
     pipeline->expected_count = pipeline->unanswered_bytes = 0;
     txbox_buffer_clear(&pipeline->unnamed);
     return rc;
+}
+
+/* An answer left on the books would shift those of the next transaction to the wrong statements. */
+void txbox_pipeline_rollback(txbox_pipeline *pipeline)
+{
+    if (pipeline->expected_count > 0)
+        txbox_pipeline_wait(pipeline, &(txbox_error){0});
+    txbox_db_rollback(pipeline->db);
 }
 
 int txbox_pipeline_culprit(const txbox_pipeline *pipeline)

@@ -44,6 +44,9 @@ bool txbox_pipeline_is_full(const txbox_pipeline *pipeline);
 /* Runs what is queued, and reports the first error. */
 txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err);
 
+/* Ends a failed transaction, whatever is still queued. */
+void txbox_pipeline_rollback(txbox_pipeline *pipeline);
+
 /* The author of the statement that failed in the last wait. */
 int txbox_pipeline_culprit(const txbox_pipeline *pipeline);
 

@@ -210,6 +210,22 @@ static void transaction_control_is_refused(fixture *f)
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM fixed"), 0);
 }
 
+/* It fails without a round trip, so its neighbour's statements are still unanswered. */
+static void a_refused_statement_does_not_confuse_the_next_transaction(fixture *f)
+{
+    desk *d = desk_open(f->db, LIST("retry.max_attempts", "1"));
+    desk_add(d, "old", "a", "");
+    desk_add(d, "dead", "b", "reject no");
+    desk_run(d);
+    desk_add(d, "old", "a", "");
+    desk_add(d, "follower", "b", "");
+    desk_add(d, "fine", NULL, "");
+    desk_add(d, "refused", NULL, "exec COMMIT");
+    desk_run(d);
+    assert_string_equal(applied_ids(f->db), "old,fine");
+    assert_parked(f->db, "dead:dead:1:rejected,follower:waiting:0,refused:dead:1:sql_error");
+}
+
 static txbox_outcome store_id(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     (void)user;
@@ -268,6 +284,7 @@ int main(void)
         database_test(giving_up_after_a_query_undoes_its_writes),
         database_test(a_group_that_runs_out_of_time_gives_back_its_claims),
         database_test(transaction_control_is_refused),
+        database_test(a_refused_statement_does_not_confuse_the_next_transaction),
         database_test(a_change_to_the_schema_fails_no_message),
         database_test(the_commit_is_synchronous_whatever_the_default),
     };
