@@ -2,6 +2,25 @@
 # Installs the Debian packages named in scripts/packages/*.txt.
 source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
 
+# Such as debian-12 or ubuntu-24.04.
+system_name() (
+    # shellcheck disable=SC1091
+    source /etc/os-release
+    echo "$ID-${VERSION_ID-}"
+)
+
+# name_on SYSTEM PACKAGE: what to install there in place of a Debian package, if anything.
+name_on() {
+    case $1:$2 in
+    # Ubuntu's Chromium is a snap, so a browser and driver that are already there are preferred.
+    ubuntu-*:chromium) command -v chromedriver >/dev/null || echo chromium-browser ;;
+    ubuntu-*:chromium-driver) command -v chromedriver >/dev/null || echo chromium-chromedriver ;;
+    # Its default is Java 11, and Kafka needs 17.
+    ubuntu-22.04:default-jre-headless) echo openjdk-17-jre-headless ;;
+    *) echo "$2" ;;
+    esac
+}
+
 # Another package may stand in for it, as NodeSource's nodejs does for npm.
 is_installed() {
     dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
@@ -30,12 +49,14 @@ install_without_services() {
 
 # need_packages LIST...: says what is missing from these lists, and installs it.
 need_packages() {
-    local list package missing=() as_root=()
+    local system list package missing=() as_root=()
     command -v dpkg-query >/dev/null ||
         die "needs Debian or Ubuntu; elsewhere, install what scripts/packages names and use CMake"
+    system=$(system_name)
     for list in "$@"; do
         while read -r package; do
-            is_installed "$package" || missing+=("$package")
+            package=$(name_on "$system" "$package")
+            [[ -z $package ]] || is_installed "$package" || missing+=("$package")
         done < <(sed 's/#.*//' "$checkout/scripts/packages/$list.txt" | grep -oE '\S+')
     done
     ((${#missing[@]})) || return 0
@@ -50,6 +71,9 @@ need_packages() {
 
 need_all_packages() {
     local lists
+    [[ $(system_name) != ubuntu-22.04 ]] ||
+        die "the tests need a newer libcurl, Node and psycopg than Ubuntu 22.04 has:" \
+            "use Debian 12 or Ubuntu 24.04"
     mapfile -t lists < <(basename -s .txt "$checkout"/scripts/packages/*.txt)
     need_packages "${lists[@]}"
 }
