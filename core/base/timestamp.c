@@ -8,6 +8,7 @@
 #include <time.h>
 
 enum { SECOND_US = 1000000 };
+static const int64_t YEAR_10000_US = INT64_C(253402300800) * SECOND_US;
 
 /* Moves `text` past what matches, if it does. */
 static bool take(const char **text, const char *format, struct tm *fields)
@@ -34,7 +35,7 @@ static int64_t take_fraction_us(const char **text)
 static bool parse(const char *text, int64_t *us)
 {
     struct tm fields = {0};
-    if (!take(&text, "%Y-%m-%d", &fields) || fields.tm_year < 70)
+    if (!take(&text, "%Y-%m-%d", &fields))
         return false;
     int64_t fraction_us = 0;
     if ((take(&text, "T%H:%M", &fields) || take(&text, " %H:%M", &fields)) &&
@@ -46,7 +47,8 @@ static bool parse(const char *text, int64_t *us)
     int64_t offset_s = fields.tm_gmtoff;
     int day = fields.tm_mday;
     *us = (timegm(&fields) - offset_s) * SECOND_US + fraction_us;
-    return text[strspn(text, " ")] == '\0' && fields.tm_mday == day; /* not February 30 */
+    return text[strspn(text, " ")] == '\0' && fields.tm_mday == day /* not February 30 */ &&
+           *us >= 0 && *us < YEAR_10000_US;
 }
 
 txbox_code txbox_timestamp_parse(const char *text, int64_t *us, txbox_error *err)

@@ -39,7 +39,7 @@ static void set_time(txbox_message *view, txbox_bytes number, uint64_t unit_us)
 static bool is_for_transport(txbox_bytes name, txbox_field field)
 {
     txbox_bytes start = {name.data, MIN(name.size, strlen(TXBOX_HEADER_SLOT))};
-    return field.kind != AMQP_FIELD_KIND_UTF8 &&
+    return field.kind != AMQP_FIELD_KIND_UTF8 && field.kind != AMQP_FIELD_KIND_VOID &&
            (txbox_bytes_are(start, TXBOX_HEADER_SLOT) ||
             txbox_bytes_are(name, "x-delivery-count") || txbox_bytes_are(name, "x-acquired-count"));
 }
