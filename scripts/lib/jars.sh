@@ -2,13 +2,13 @@
 # The jars that scripts/servers/NAME-pom.xml names, fetched once into the cache.
 source "$(dirname "${BASH_SOURCE[0]}")/base.sh"
 
-# Prints their folder.
+# jars_of NAME [VERSION]: prints their folder. VERSION replaces the property NAME.version.
 jars_of() {
-    echo "$cache/$1-$(sha256sum <"$checkout/scripts/servers/$1-pom.xml" | cut -c1-12)"
+    echo "$cache/$1${2:+-$2}-$(sha256sum <"$checkout/scripts/servers/$1-pom.xml" | cut -c1-12)"
 }
 
 fetch_jars() (
-    folder=$(jars_of "$1")
+    folder=$(jars_of "$@")
     mkdir -p "$cache"
     exec 9<"$cache"
     flock 9
@@ -16,7 +16,7 @@ fetch_jars() (
     say "Fetching ${1^} from Maven Central into $folder"
     rm -rf "$folder.part"
     mvn --quiet --batch-mode --file "$checkout/scripts/servers/$1-pom.xml" \
-        -DoutputDirectory="$folder.part" \
+        -DoutputDirectory="$folder.part" ${2:+"-D$1.version=$2"} \
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
     mv "$folder.part" "$folder"
 )

@@ -7,6 +7,7 @@
 #                                     user txbox with password txbox-secret)
 #            --certificate-name NAME  the same, with a server certificate for another name
 #            --brokers N              N brokers and a separate controller, not one node for both
+#            --version X.Y.Z          that release of Kafka, not the one in kafka-pom.xml
 #            --set NAME=VALUE         a line for server.properties
 #   stop, crash, freeze, thaw         everything, or only the broker named next: broker1, broker2...
 #   topic    create the topic named next, with 4 partitions or the number after it
@@ -17,12 +18,17 @@
 source "$(dirname "$0")/../lib/server.sh"
 source "$checkout/scripts/lib/jars.sh"
 
-jars=$(jars_of kafka)
 read -ra java <<<"java ${KAFKA_JAVA_OPTIONS:--Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
-java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true -cp "$jars/*"
+java+=(-XX:-UsePerfData -Djava.net.preferIPv4Stack=true
     -Dorg.slf4j.simpleLogger.defaultLogLevel=warn
     -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
 controller_id=1
+
+use_jars() {
+    touch version
+    CLASSPATH="$(jars_of kafka "$(<version)")/*"
+    export CLASSPATH
+}
 
 # node_settings NAME ID ROLES
 node_settings() {
@@ -102,7 +108,9 @@ create() {
     local controller addresses address id
     controller=CONTROLLER://127.0.0.1:$(port controller_port)
     addresses=127.0.0.1:$(port)
-    fetch_jars kafka
+    echo "${option[version]-}" >version
+    fetch_jars kafka "$(<version)"
+    use_jars
     echo "$(openssl rand -hex 11 | cut -c1-21)A" >cluster_id
     if ((${option[brokers]:-1} == 1)); then
         create_node broker1 1 broker,controller "$(first_broker_listeners "$controller")"
@@ -126,6 +134,7 @@ nodes() {
 
 run() {
     local node
+    use_jars
     for node in $(nodes); do launch "$node" "${java[@]}" kafka.Kafka "$node.properties"; done
     for node in $(nodes); do await "$node" grep -q 'Kafka Server started' "$node.log"; done
 }
@@ -141,6 +150,7 @@ action_topic() {
 }
 
 action_tool() {
+    use_jars
     exec "${java[@]}" "$@"
 }
 

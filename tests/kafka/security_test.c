@@ -126,8 +126,21 @@ static void only_the_right_credentials_get_through(fixture *f)
     relay_and_consumer_log_in_and_never_log_the_password(f);
 }
 
+/* Kafka 3 takes SCRAM from every librdkafka that txbox supports. */
+static void scram_logs_in_on_kafka_3(fixture *f)
+{
+    f->broker_server = server_start("kafka", LIST("--secure", "--version", "3.9.1"));
+    f->broker = broker_open(f->broker_server->url);
+    scram_works(f);
+    const char *url = address(f, "kafka://txbox:wrong-secret@127.0.0.1", "sasl_port");
+    assert_fails(f, LIST("broker.url", url), "invalid credentials");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {database_test(only_the_right_credentials_get_through)};
+    const struct CMUnitTest tests[] = {
+        database_test(only_the_right_credentials_get_through),
+        database_test(scram_logs_in_on_kafka_3),
+    };
     return run_fixture_tests(tests);
 }
