@@ -33,7 +33,7 @@ static_analysis() {
 need_all_packages
 files=$(project_files "$@")
 [[ -n $files ]] || die "no file of the project matches: $*"
-configure_for_tests
+configure_for_tests build/test
 
 check formatting
 check shell_scripts

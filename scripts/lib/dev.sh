@@ -41,8 +41,12 @@ configure() {
     cmake -S . -B "$1" -G Ninja --log-level WARNING "${@:2}" >/dev/null
 }
 
+# configure_for_tests build/test|build/threads
 configure_for_tests() {
-    configure build/test -DTXBOX_SANITIZE=ON -DTXBOX_WERROR=ON
+    local sanitizer=TXBOX_SANITIZE
+    if [[ $1 == build/threads ]]; then sanitizer=TXBOX_SANITIZE_THREADS; fi
+    configure "$1" -D$sanitizer=ON -DTXBOX_TESTS=ON -DTXBOX_WERROR=ON \
+        -DCMAKE_BUILD_RPATH="${libraries-}"
 }
 
 # The project's files, or those under the paths given. Hidden folders and builds are not the project.

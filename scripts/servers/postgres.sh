@@ -9,10 +9,12 @@
 #   stop, crash, freeze, thaw, promote
 #
 # The superuser and members of the role needs_password log in by password; others need none.
+# TXBOX_TEST_POSTGRES_PREFIX picks an installation other than the system's, such as a conda one.
 source "$(dirname "$0")/../lib/server.sh"
 
 process=postgres
 bin=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1 | xargs dirname)
+if [[ -n ${TXBOX_TEST_POSTGRES_PREFIX-} ]]; then bin=$TXBOX_TEST_POSTGRES_PREFIX/bin; fi
 
 create_primary() {
     openssl rand -hex 12 >password
