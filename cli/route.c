@@ -7,10 +7,7 @@
 
 #include <inttypes.h>
 
-#define WHY_FLAG(value)                                          \
-    {                                                            \
-        "why", "TEXT", "The reason, for the audit trail.", value \
-    }
+#define WHY_FLAG(value) ((txbox_flag){"why", "TEXT", "The reason, for the audit trail.", value})
 #define TOPICS_HELP "Patterns with commas between: * is any text, and ! in front excludes."
 #define BROKER_HELP "own: only to route.NAME.broker.url. shared: else to broker.url."
 

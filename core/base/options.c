@@ -66,8 +66,8 @@ static txbox_code check_against(const txbox_options *options, const txbox_assign
     DL_FOREACH (options->assignments, old) {
         count++;
         properties += old->path.property[0] != '\0';
-        if (is_unordered && old->origin == new->origin &&have_same_target(old, new) &&
-            strcmp(old->value, new->value) != 0)
+        if (is_unordered && have_same_target(old, new) &&
+            new->origin == old->origin &&strcmp(old->value, new->value) != 0)
             return txbox_error_set(err, TXBOX_INVALID, "%s gives it another value", old->place);
     }
     if (count >= ASSIGNMENTS_MAX)

@@ -42,7 +42,8 @@ read_options() {
         case $1 in
         --secure) option[certificate-name]=${option[certificate-name]:-localhost} ;;
         --set) settings+=("${2:?--set needs NAME=VALUE}") && shift ;;
-        --certificate-name | --standby-of | --in-front-of | --plugins | --brokers | --joins | --version)
+        --certificate-name | --standby-of | --in-front-of | --plugins | --brokers | --joins | \
+            --version)
             option[${1#--}]=${2:?$1 needs a value} && shift
             ;;
         *) die "unknown option $1" ;;

@@ -142,6 +142,7 @@ static void a_bad_timeout_frees_every_permit_and_can_be_rolled_back(fixture *f)
     test_process *caller = start_caller(s);
     send_messages(s, "m", 8, 8, "order");
     process_wait_for_log(caller, "breaker.open");
+    wait_until(s->call_count > 0);
     assert_in_range(s->calls[0].time_left_ms, 1, 100);
     assert_true(metric(s, "dependency_timeouts_total", "service") >= 5);
     assert_contains(process_log(caller), "call.timeout");

@@ -3,12 +3,14 @@
 
 #include "core/broker/rabbitmq/link.h"
 
+struct txbox_ack {
+    uint64_t tag;
+    bool is_done;
+};
+
 /* Starts as {0}. */
 typedef struct {
-    struct txbox_ack {
-        uint64_t tag;
-        bool is_done;
-    } * items; /* by tag */
+    struct txbox_ack *items; /* by tag */
     size_t count, capacity, done;
 } txbox_acks;
 
