@@ -35,15 +35,17 @@ void txbox_reader_free(txbox_reader *reader)
 
 void txbox_reader_start(txbox_reader *reader, txbox_term *term)
 {
+    if (txbox_window_count(term->window) == 0)
+        reader->scheduled_from_us = 0;
     txbox_trip_begin(term->db);
     if (reader->hi == 0)
         txbox_db_queue(term->db, "SELECT * FROM txbox.open_batch($1, $2, $3, $4)", term->route_id,
                        term->token, reader->prev, reader->cur);
     else
-        txbox_db_queue(term->db,
-                       "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-                       term->route_id, term->token, reader->prev, reader->cur, reader->lo,
-                       reader->hi, reader->late, reader->last, reader->page_rows, PAGE_BYTES);
+        txbox_db_queue(
+            term->db, "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            term->route_id, term->token, reader->prev, reader->cur, reader->lo, reader->hi,
+            reader->late, reader->last, reader->page_rows, PAGE_BYTES, reader->scheduled_from_us);
     txbox_trip_send(term->db);
     reader->is_busy = true;
 }
@@ -112,6 +114,15 @@ static txbox_entry read_entry(const PGresult *rows, int row, txbox_buffer *heade
                          .deliver_at_us = txbox_row_time_us(rows, row, DELIVER_AT)};
 }
 
+static void note_scheduled(txbox_reader *reader, const txbox_entry *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        int64_t at_us = entries[i].deliver_at_us;
+        if (at_us != 0 && (reader->scheduled_from_us == 0 || at_us < reader->scheduled_from_us))
+            reader->scheduled_from_us = at_us;
+    }
+}
+
 static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresult *rows,
                             txbox_error *err)
 {
@@ -125,6 +136,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
         reader->last = txbox_row_int(rows, row, SEQ);
     }
     txbox_buffer_free(&headers);
+    note_scheduled(reader, entries, count);
     txbox_code rc = txbox_intake_admit(term, entries, count, err);
     free(entries);
     if (rc != TXBOX_OK)

@@ -11,6 +11,7 @@ typedef struct {
     char *late;
     int64_t lo, hi; /* `hi` is 0 until the batch is open */
 
+    int64_t scheduled_from_us; /* no `deliver_at` in the window is earlier; 0 if it has none */
     int64_t page_rows;
     bool is_busy; /* the connection has a query under way */
 } txbox_reader;

@@ -116,10 +116,13 @@ BEGIN
 END $$;
 
 -- The batch's next rows after `last`. A row for another route comes with no topic or payload, so
--- that the work of one call is bounded. `deliver_at` is NULL unless it is still to come.
+-- that the work of one call is bounded.
+--
+-- `deliver_at` is NULL if the row may go at once. One whose time has come still may not pass those
+-- that were due no later: the parked ones, and from `scheduled_from_us` those about to be parked.
 CREATE FUNCTION txbox.read_page(route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot,
                                 lo bigint, hi bigint, late xid8[], last bigint, max_rows int,
-                                max_bytes bigint)
+                                max_bytes bigint, scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
@@ -128,7 +131,8 @@ SET work_mem = '16MB' AS $$
 #variable_conflict use_column
 DECLARE
     led txbox.route := txbox.route_in_term(route_id, term_token);
-    moment timestamptz := clock_timestamp();
+    waits_from timestamptz :=
+        least(clock_timestamp(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us');
 BEGIN
     RETURN QUERY
     WITH page AS (
@@ -150,7 +154,11 @@ BEGIN
         SELECT *, sum(size) FILTER (WHERE is_taken)
                       OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
         FROM filtered)
-    SELECT seq, published_at, CASE WHEN deliver_at > moment THEN deliver_at END,
+    SELECT seq, published_at,
+           CASE WHEN deliver_at IS NULL THEN NULL  -- so that most pages skip the look-up
+                WHEN deliver_at >= least(waits_from, (
+                    SELECT due_at FROM txbox.parked WHERE owner = route_id AND due_at IS NOT NULL
+                    ORDER BY due_at LIMIT 1)) THEN deliver_at END,
            CASE WHEN is_taken THEN topic END, id, CASE WHEN is_taken THEN key END, type,
            CASE WHEN is_taken THEN headers::text END, CASE WHEN is_taken THEN payload END
     FROM measured WHERE coalesce(bytes_before, 0) < max_bytes;

@@ -17,13 +17,18 @@ flow *flow_new(fixture *f, int keys)
     return flow_on(f->broker, broker_new_topic(f->broker, 3), keys);
 }
 
-void flow_publish(flow *stream, test_db *db, int count)
+void flow_publish_for(flow *stream, test_db *db, int count, const char *deliver_at)
 {
     sql(db,
-        "SELECT count(txbox.publish('%s', 'k' || n %% %d, n::text)) "
+        "SELECT count(txbox.publish('%s', 'k' || n %% %d, n::text, deliver_at => %s)) "
         "FROM generate_series(%" PRId64 ", %" PRId64 ") n",
-        stream->topic, stream->keys, stream->published, stream->published + count - 1);
+        stream->topic, stream->keys, deliver_at, stream->published, stream->published + count - 1);
     stream->published += count;
+}
+
+void flow_publish(flow *stream, test_db *db, int count)
+{
+    flow_publish_for(stream, db, count, "NULL");
 }
 
 void flow_expect_first(flow *stream, int64_t count)

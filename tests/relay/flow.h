@@ -20,6 +20,8 @@ flow *flow_new(fixture *f, int keys);
 
 /* In one transaction, unless `db` is already in one. */
 void flow_publish(flow *stream, test_db *db, int count);
+/* `deliver_at` is SQL. */
+void flow_publish_for(flow *stream, test_db *db, int count, const char *deliver_at);
 
 /* Waits until `count` messages have arrived in all. Fails if one comes before an earlier one of its
  * key, or was never published. */

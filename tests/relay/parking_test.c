@@ -161,11 +161,7 @@ static void a_delayed_message_waits_for_its_time_and_holds_nothing(fixture *f)
 static void delayed_messages_that_fall_due_together_keep_their_order(fixture *f)
 {
     flow *stream = flow_on(f->broker, unique_name("later"), 40);
-    stream->published = 3000;
-    sql(f->db,
-        "SELECT count(txbox.publish('%s', 'k' || n %% 40, n::text, deliver_at => now() + '1 day')) "
-        "FROM generate_series(0, 2999) n",
-        stream->topic);
+    flow_publish_for(stream, f->db, 3000, "now() + '1 day'");
     start_relay(f, "r");
     wait_for_parked(f, "scheduled", 3000);
 
@@ -175,6 +171,21 @@ static void delayed_messages_that_fall_due_together_keep_their_order(fixture *f)
     broker_create_topic(f->broker, stream->topic, 3, NULL);
     flow_expect_all(stream);
     wait_for_parked(f, "%", 0);
+}
+
+static void a_delayed_message_that_is_read_late_passes_none_that_was_read_early(fixture *f)
+{
+    flow *stream = flow_new(f, 1);
+    flow_publish_for(stream, f->db, 100, "'3000-01-01'");
+    test_process *relay = start_relay(f, "r");
+    wait_for_parked(f, "scheduled", 100);
+    assert_int_equal(process_stop(relay), 0);
+
+    /* The time comes, and the rate makes what is parked outlast its turn. */
+    sql(f->db, "UPDATE txbox.parked SET due_at = '2000-01-01'");
+    flow_publish_for(stream, f->db, 100, "'2000-01-01'");
+    start_txbox(f, "relay", "--relay-rate", "200/s");
+    flow_expect_all(stream);
 }
 
 static void a_parked_message_is_parked_once_across_kills_and_rewinds(fixture *f)
@@ -208,6 +219,7 @@ int main(void)
         rabbitmq_test(a_route_can_opt_out_of_mandatory),
         broker_test(a_delayed_message_waits_for_its_time_and_holds_nothing),
         rabbitmq_test(delayed_messages_that_fall_due_together_keep_their_order),
+        kafka_test(a_delayed_message_that_is_read_late_passes_none_that_was_read_early),
         rabbitmq_test(a_parked_message_is_parked_once_across_kills_and_rewinds),
     };
     return run_fixture_tests(tests);
