@@ -4,7 +4,10 @@
 #include "core/base/memory.h"
 #include "relay/cloudevents.h"
 
-enum { REPORTS_AT_ONCE = 1024 };
+enum {
+    REPORTS_AT_ONCE = 1024,
+    ALARM_GRACE_US = 1000000, /* a broker at its limit goes in and out of alarm */
+};
 
 /* Enough to make up for a late wake, and too little to show as a spike. */
 static const double BURST_S = 0.05;
@@ -93,6 +96,9 @@ static void take_reports(txbox_sender *sender, txbox_window *window, const txbox
     }
     txbox_series_add(sender->published, (double)published);
     txbox_series_add(sender->resent, (double)resent);
+    /* Being told to send again is no progress. */
+    if (resent < count)
+        sender->stalled_since_us = 0;
 }
 
 txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t until_us,
@@ -101,7 +107,9 @@ txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t
     int64_t start_us = txbox_now_us();
     if (sender->token_at_us != 0)
         until_us = MIN(until_us, sender->token_at_us);
-    if (sender->stalled_since_us == 0)
+    if (txbox_window_in_flight(window) == 0 && !sender->is_full)
+        sender->stalled_since_us = 0;
+    else if (sender->stalled_since_us == 0)
         sender->stalled_since_us = start_us;
 
     txbox_report reports[REPORTS_AT_ONCE];
@@ -110,14 +118,20 @@ txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t
         if (txbox_sink_poll(sender->sink, wait_us, reports, REPORTS_AT_ONCE, &count, err) !=
             TXBOX_OK)
             return err->code;
-        if (count > 0) {
+        if (count > 0)
             take_reports(sender, window, reports, count);
-            sender->stalled_since_us = 0;
-        }
     }
-    if (txbox_window_in_flight(window) == 0 && !sender->is_full)
-        sender->stalled_since_us = 0;
     if (sender->token_at_us != 0)
         txbox_series_add(sender->limiter_wait, (double)(txbox_now_us() - start_us) / 1e6);
     return TXBOX_OK;
+}
+
+txbox_code txbox_sender_check(const txbox_sender *sender, txbox_error *err)
+{
+    const char *alarm = txbox_sink_alarm(sender->sink);
+    int64_t limit_us = alarm != NULL ? ALARM_GRACE_US : sender->settings->broker_timeout_ms * 1000;
+    if (sender->stalled_since_us == 0 || txbox_now_us() - sender->stalled_since_us <= limit_us)
+        return TXBOX_OK;
+    return txbox_error_set(err, TXBOX_UNAVAILABLE, "the broker is up, but takes no messages%s%s",
+                           alarm != NULL ? ": " : "", alarm != NULL ? alarm : "");
 }

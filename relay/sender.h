@@ -11,7 +11,7 @@ typedef struct {
     const char *cloudevents_prefix;
     txbox_token_bucket *bucket;
     int64_t token_at_us;      /* when the rate limit lets the next message go; 0 if none waits */
-    int64_t stalled_since_us; /* the broker has owed an answer since; else 0 */
+    int64_t stalled_since_us; /* the broker has owed a verdict since; else 0 */
     bool is_full;
     txbox_series *published, *resent, *latency, *limiter_wait;
 } txbox_sender;
@@ -27,3 +27,6 @@ void txbox_sender_send(txbox_sender *sender, txbox_window *window);
 /* Waits for answers until `until_us` at the latest, or until the rate limit has a token. */
 txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t until_us,
                              txbox_error *err);
+
+/* Fails while the broker keeps the connection and lets nothing through. The sender stays usable. */
+txbox_code txbox_sender_check(const txbox_sender *sender, txbox_error *err);

@@ -93,6 +93,11 @@ txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *repo
     return sink->ops->poll(sink, wait_us, reports, capacity, count, err);
 }
 
+const char *txbox_sink_alarm(const txbox_sink *sink)
+{
+    return sink->alarm;
+}
+
 const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink)
 {
     return sink->ops->cloudevents_prefix;

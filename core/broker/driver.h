@@ -25,6 +25,7 @@ typedef struct {
 /* A driver's own sink or source begins with one of these. */
 struct txbox_sink {
     const txbox_sink_ops *ops;
+    const char *alarm; /* as of the last poll */
 };
 
 struct txbox_source {

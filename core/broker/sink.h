@@ -46,6 +46,9 @@ bool txbox_sink_can_follow(txbox_sink *sink, const txbox_message *msg);
 txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *reports,
                            size_t capacity, size_t *count, txbox_error *err);
 
+/* Why the broker has said that it takes nothing for now, such as "low on memory"; else NULL. */
+const char *txbox_sink_alarm(const txbox_sink *sink);
+
 /* What the names of CloudEvents attributes start with, as headers on this broker. */
 const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink);
 

@@ -22,7 +22,8 @@ static void ride_out_an_alarm(fixture *f, test_proxy *proxy, const char *url)
     const char *topic = broker_new_topic(f->broker, 1);
     fixture_set(f, "TXBOX_BROKER_URL", url);
     fixture_set(f, "TXBOX_BROKER_TIMEOUT", "3s");
-    test_process *relay = start_txbox(f, "relay");
+    int port = free_port();
+    test_process *relay = start_txbox(f, "relay", "--http-listen", textf("127.0.0.1:%d", port));
     publish(f, topic, 1, 1);
     broker_read(f->broker, topic);
 
@@ -30,10 +31,14 @@ static void ride_out_an_alarm(fixture *f, test_proxy *proxy, const char *url)
     int connections = proxy_connections(proxy);
     publish(f, topic, COUNT, SIZE);
     process_wait_for_log(relay, "takes no messages for now: low on memory");
-    sleep_ms(5000); /* past the timeout, and two heartbeats */
+    int64_t alarm_ms = now_ms();
+    wait_until(strstr(http_get(port, "/readyz").body, "low on memory") != NULL);
+    wait_until(strstr(run_txbox(f, "status").out, "low on memory") != NULL);
+    wait_until(now_ms() > alarm_ms + 5000); /* past the timeout, and two heartbeats */
     server_do(f->broker_server, "ctl", "set_vm_memory_high_watermark", "0.8");
 
     wait_until(broker_count(f->broker, topic) >= 1 + COUNT);
+    wait_until(http_get(port, "/readyz").status == 200);
     assert_int_equal(process_stop(relay), 0);
     assert_int_equal(broker_count(f->broker, topic), 1 + COUNT);
     assert_int_equal(proxy_connections(proxy), connections);

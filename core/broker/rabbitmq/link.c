@@ -171,9 +171,10 @@ static txbox_code heed_connection(txbox_link *link, const txbox_frame *frame, tx
     if (frame->method.id == AMQP_CONNECTION_BLOCKED_METHOD) {
         amqp_bytes_t reason = ((const amqp_connection_blocked_t *)frame->method.decoded)->reason;
         link->is_blocked = true;
+        snprintf(link->alarm, sizeof link->alarm, "%.*s", (int)reason.len,
+                 txbox_from_amqp(reason).data);
         txbox_log(TXBOX_LOG_WARN, "broker.blocked", NULL,
-                  "RabbitMQ at %s takes no messages for now: %.*s", link->peer, (int)reason.len,
-                  txbox_from_amqp(reason).data);
+                  "RabbitMQ at %s takes no messages for now: %s", link->peer, link->alarm);
     } else if (frame->method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
         link->is_blocked = false;
         txbox_log(TXBOX_LOG_INFO, "broker.unblocked", NULL, "RabbitMQ at %s takes messages again",

@@ -24,6 +24,7 @@ typedef struct {
     uint64_t written; /* bytes, since the start */
     bool is_open;     /* logged in, and no error since */
     bool is_blocked;  /* by a memory or disk alarm */
+    char alarm[64];   /* its cause, in RabbitMQ's words */
 
     txbox_buffer out, in;
     size_t out_taken, in_taken;

@@ -134,6 +134,7 @@ static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_e
         rc = take_frame(self, &frame, err);
     }
 
+    self->base.alarm = link->is_blocked ? link->alarm : NULL;
     int64_t now = txbox_now_us();
     if (oldest == NULL || oldest != txbox_confirms_oldest(&self->confirms) || was_blocked ||
         link->is_blocked || (is_writing_oldest && link->written > written))
