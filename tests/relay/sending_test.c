@@ -193,6 +193,26 @@ static void memory_does_not_follow_the_backlog(fixture *f)
     assert_in_range(process_peak_rss_bytes(relay), 0, 130 * 1024 * 1024); /* of 200 MB sent */
 }
 
+static void the_largest_payloads_take_the_memory_of_a_few(fixture *f)
+{
+    enum { MIB = 1024 * 1024 };
+    const char *topic = unique_name("large");
+    broker_create_topic(f->broker, topic, 1,
+                        f->broker->is_kafka ? LIST("max.message.bytes", "20000000") : NULL);
+    /* It repeats too seldom for a compressor to notice. */
+    sql(f->db,
+        "WITH noise AS (SELECT string_agg(sha512(int4send(n)), '') AS mib "
+        "               FROM generate_series(1, 16384) n), "
+        "large AS (SELECT string_agg(mib, '') AS payload FROM noise, generate_series(1, 16)) "
+        "SELECT count(txbox.publish('%s', 'k' || n, payload)) FROM large, generate_series(1, 10) n",
+        topic);
+    fixture_set(f, "ASAN_OPTIONS", "quarantine_size_mb=0");
+    test_process *relay = start_txbox(f, "relay");
+    wait_until_passed(f);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.parked"), 0);
+    assert_in_range(process_peak_rss_bytes(relay), 0, (64 + 4 * 16) * MIB);
+}
+
 static void a_missing_schema_ends_start_up(fixture *f)
 {
     run_result result = run_txbox(f, "relay");
@@ -231,6 +251,7 @@ int main(void)
         broker_test(cloudevents_use_the_brokers_header_names),
         rabbitmq_test(metrics_count_what_was_sent),
         kafka_test(memory_does_not_follow_the_backlog),
+        broker_test(the_largest_payloads_take_the_memory_of_a_few),
         test_with(a_missing_schema_ends_start_up, EMPTY_DATABASE | RABBITMQ),
         database_test(bad_settings_end_start_up),
     };
