@@ -94,8 +94,11 @@ static txbox_code set_up(leader *self, txbox_error *err)
     if (txbox_schema_connect(route->db, err) != TXBOX_OK)
         return err->code;
     txbox_route_beat(route, 2 * route->settings.broker_timeout_ms);
+    if (route->connecting_since_ms == INT64_MAX)
+        route->connecting_since_ms = txbox_now_ms();
     if (txbox_sender_open(&self->sender, &self->term, &route->bucket, err) != TXBOX_OK)
         return err->code;
+    route->connecting_since_ms = INT64_MAX;
     route->has_reached_broker = true;
     return begin_term(self, err);
 }
@@ -215,11 +218,8 @@ static txbox_code use_database(leader *self, int64_t *until_us, txbox_error *err
 /* Not on connecting: a term that always fails at its first write must not look like a recovery. */
 static void report_health(leader *self)
 {
-    const txbox_settings *settings = &self->route->settings;
-    int64_t since_us = self->sender.stalled_since_us;
-    if (since_us != 0 && txbox_now_us() - since_us > settings->broker_timeout_ms * 1000) {
-        txbox_error stall;
-        txbox_error_set(&stall, TXBOX_UNAVAILABLE, "the broker is up, but takes no messages");
+    txbox_error stall;
+    if (txbox_sender_check(&self->sender, &stall) != TXBOX_OK) {
         txbox_health_failed(self->route->health, &stall);
     } else if (self->has_saved || (self->is_caught_up && !self->term.trail.has_moved &&
                                    txbox_window_count(self->term.window) == 0)) {

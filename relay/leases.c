@@ -19,7 +19,7 @@ enum {
 };
 
 /* The columns of sql_routes. */
-enum { ID, NAME, PAUSED, OWN_BROKER, IS_MINE, IS_FREE };
+enum { ID, NAME, PAUSED, OWN_BROKER, IS_MINE, IS_FREE, IS_CUT_OFF };
 
 typedef struct lease {
     txbox_route *route;
@@ -83,10 +83,13 @@ static void allow_work(txbox_route *route, bool may_work)
 static txbox_code hold(txbox_leases *leases, lease *entry, txbox_error *err)
 {
     int64_t asked_ms = txbox_now_ms(), lease_ms = leases->settings.relay_lease_ms;
+    bool is_cut_off = asked_ms - lease_ms > entry->route->connecting_since_ms;
+    bool can_relieve = entry->route->can_relieve;
     PGresult *rows;
-    if (txbox_trip_query(leases->db, &rows, err, "SELECT txbox.hold_lease($1, $2, $3, $4, $5)",
-                         entry->route->id, leases->relay_id, leases->instance, lease_ms,
-                         entry->has_own_broker) != TXBOX_OK)
+    if (txbox_trip_query(leases->db, &rows, err,
+                         "SELECT txbox.hold_lease($1, $2, $3, $4, $5, $6, $7)", entry->route->id,
+                         leases->relay_id, leases->instance, lease_ms, entry->has_own_broker,
+                         is_cut_off, can_relieve) != TXBOX_OK)
         return err->code;
     if (txbox_row_bool(rows, 0, 0)) {
         entry->route->lease_until_ms = asked_ms + lease_ms;
@@ -125,13 +128,17 @@ static txbox_code tend(txbox_leases *leases, lease *entry, const PGresult *rows,
                        bool may_lead, txbox_error *err)
 {
     txbox_route *route = entry->route;
-    bool is_mine = txbox_row_bool(rows, row, IS_MINE), is_free = txbox_row_bool(rows, row, IS_FREE);
+    bool is_mine = txbox_row_bool(rows, row, IS_MINE);
     bool is_wedged = txbox_now_ms() > route->beat_due_ms;
     note_held(entry, entry->is_held && is_mine);
-    if (!has_broker(entry, txbox_row_bool(rows, row, OWN_BROKER)) || !may_lead || is_wedged)
+    may_lead &= has_broker(entry, txbox_row_bool(rows, row, OWN_BROKER)) && !is_wedged;
+    route->should_relieve = may_lead && !is_mine && txbox_row_bool(rows, row, IS_CUT_OFF);
+    if (!may_lead)
         return give_up(leases, entry, err);
 
     entry->release_by_ms = 0;
+    bool is_free =
+        txbox_row_bool(rows, row, IS_FREE) || (route->should_relieve && route->can_relieve);
     bool is_due = !entry->is_held || txbox_now_ms() >= entry->renew_at_ms;
     txbox_code rc = is_free || (is_mine && is_due) ? hold(leases, entry, err) : TXBOX_OK;
     allow_work(route, entry->is_held && !txbox_row_bool(rows, row, PAUSED));

@@ -7,7 +7,7 @@
 #include "relay/lead.h"
 #include "relay/term.h"
 
-enum { STANDBY_MS = 500, BEAT_SLACK_MS = 2000 };
+enum { STANDBY_MS = 500, RELIEF_JITTER_MS = 2000, BEAT_SLACK_MS = 2000 };
 
 txbox_route *txbox_route_new(int64_t id, const char *name, const char *relay_id,
                              txbox_options *options)
@@ -17,6 +17,7 @@ txbox_route *txbox_route_new(int64_t id, const char *name, const char *relay_id,
     route->name = txbox_strdup(name);
     route->relay_id = relay_id;
     route->beat_due_ms = INT64_MAX;
+    route->connecting_since_ms = INT64_MAX;
     txbox_waker_init(&route->waker);
     txbox_settings_resolve(&route->settings, options, TXBOX_SCOPE_ROUTE, route->name);
     route->health = txbox_health_new("route %s", name);
@@ -50,6 +51,7 @@ void txbox_route_beat(txbox_route *route, int64_t within_ms)
 /* Returns how long to wait before the next. */
 static int64_t serve_term(txbox_route *route)
 {
+    route->can_relieve = false;
     txbox_error err;
     if (txbox_lead(route, &err) == TXBOX_OK)
         return 0;
@@ -62,19 +64,35 @@ static int64_t serve_term(txbox_route *route)
     return txbox_health_failed(route->health, &err);
 }
 
+static bool reaches_broker(txbox_route *route)
+{
+    txbox_route_beat(route, 2 * route->settings.broker_timeout_ms);
+    txbox_sink *sink;
+    if (txbox_sink_open(&sink, &route->settings, &(txbox_error){0}) != TXBOX_OK)
+        return false;
+    txbox_sink_close(sink);
+    return true;
+}
+
+/* Returns how long to wait before looking again. */
+static int64_t stand_by(txbox_route *route)
+{
+    txbox_db_disconnect(route->db);
+    txbox_health_ok(route->health);
+    route->connecting_since_ms = INT64_MAX;
+    bool should_relieve = route->should_relieve;
+    route->can_relieve = should_relieve && reaches_broker(route);
+    return STANDBY_MS + (should_relieve ? (int64_t)(txbox_random() * RELIEF_JITTER_MS) : 0);
+}
+
 static void *run(void *argument)
 {
     txbox_route *route = argument;
     while (!route->is_stopping) {
-        int64_t wait_ms = STANDBY_MS;
         txbox_settings_refresh(&route->settings);
         route->is_working = true; /* before the orders are read, so that none is missed */
-        if (route->may_work && txbox_now_ms() < route->lease_until_ms) {
-            wait_ms = serve_term(route);
-        } else {
-            txbox_db_disconnect(route->db);
-            txbox_health_ok(route->health);
-        }
+        bool leads = route->may_work && txbox_now_ms() < route->lease_until_ms;
+        int64_t wait_ms = leads ? serve_term(route) : stand_by(route);
         route->is_working = false;
         txbox_route_beat(route, wait_ms);
         txbox_waker_sleep_us(&route->waker, wait_ms * 1000);

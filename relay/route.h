@@ -17,12 +17,15 @@ typedef struct txbox_route {
     pthread_t thread;
 
     /* Orders to the thread. Wake it after a change. */
-    _Atomic int64_t lease_until_ms; /* by txbox_now_ms(); never later than the database thinks */
+    _Atomic int64_t lease_until_ms; /* by txbox_now_ms() */
     atomic_bool may_work;
+    atomic_bool should_relieve; /* the leader is cut off from the broker: try it from here */
     atomic_bool is_stopping;
 
     /* News from the thread. */
-    _Atomic int64_t beat_due_ms; /* past it, the thread is wedged */
+    _Atomic int64_t beat_due_ms;         /* past it, the thread is wedged */
+    _Atomic int64_t connecting_since_ms; /* to the broker, as leader; else INT64_MAX */
+    atomic_bool can_relieve;
     atomic_bool is_working;
     atomic_bool has_ended;
     atomic_bool is_misconfigured; /* `error` says how, and no longer changes */

@@ -29,6 +29,7 @@ CREATE TABLE txbox.past_filter (
     excludes text[] NOT NULL,
     after_seq bigint NOT NULL,
     through_seq bigint NOT NULL,
+    seen pg_snapshot,  -- at its route's removal: nobody has let go of what commits later
     number int GENERATED ALWAYS AS IDENTITY PRIMARY KEY
 );
 
@@ -50,7 +51,9 @@ CREATE TABLE txbox.lease (
     route int PRIMARY KEY REFERENCES txbox.route ON DELETE CASCADE,
     holder uuid,    -- new at every start of a relay
     instance text,
-    expires_at timestamptz NOT NULL DEFAULT '-infinity'
+    expires_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- The holder cannot reach the broker, so a relay that can may take the lease at once.
+    is_cut_off boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 20);
 
 -- A term is one spell of reading by one leader, and every read and write names it. A crash or a
@@ -89,11 +92,15 @@ CREATE FUNCTION txbox.has_passed(at txbox.position, xid xid8, seq bigint) RETURN
 LANGUAGE sql IMMUTABLE
 RETURN pg_visible_in_snapshot(xid, at.prev) OR (seq <= at.last AND pg_visible_in_snapshot(xid, at.cur));
 
--- Every filter that accounts for a message. A message that matches none is unrouted.
-CREATE VIEW txbox.filters AS
-SELECT includes, excludes, after_seq, 9223372036854775807 AS through_seq FROM txbox.route
-UNION ALL
-SELECT includes, excludes, after_seq, through_seq FROM txbox.past_filter;
+-- The filters that account for a message. With none, it is unrouted.
+CREATE FUNCTION txbox.filters_of(xid xid8, seq bigint, topic text) RETURNS SETOF boolean
+LANGUAGE sql STABLE AS $$
+    SELECT true FROM txbox.route WHERE seq > after_seq AND txbox.filter_takes(includes, excludes, topic)
+    UNION ALL
+    SELECT true FROM txbox.past_filter
+    WHERE seq > after_seq AND seq <= through_seq AND txbox.filter_takes(includes, excludes, topic)
+      AND (seen IS NULL OR pg_visible_in_snapshot(xid, seen))
+$$;
 
 -- The committed rows that a snapshot does not show. The comparisons suit only outbox_by_xid.
 CREATE FUNCTION txbox.outbox_since(snapshot pg_snapshot) RETURNS SETOF txbox.outbox
@@ -107,14 +114,16 @@ $$;
 
 -- Takes the lease if it is free, or extends it. True if the caller now holds it.
 CREATE FUNCTION txbox.hold_lease(route_id int, relay uuid, relay_name text, term_ms bigint,
-                                 has_own_broker boolean) RETURNS boolean
+                                 has_own_broker boolean, cut_off boolean, can_relieve boolean)
+RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE txbox.lease
-    SET holder = relay, instance = relay_name,
+    SET holder = relay, instance = relay_name, is_cut_off = cut_off,
         expires_at = clock_timestamp() + term_ms * interval '1 ms'
     WHERE route = (SELECT route FROM txbox.lease
-                   WHERE route = route_id AND (holder = relay OR expires_at < clock_timestamp())
+                   WHERE route = route_id AND (holder = relay OR expires_at < clock_timestamp()
+                                               OR (is_cut_off AND can_relieve))
                    FOR NO KEY UPDATE SKIP LOCKED)
       AND (has_own_broker OR NOT (SELECT own_broker FROM txbox.route WHERE id = route_id));
     IF NOT FOUND THEN

@@ -49,10 +49,18 @@ BEGIN
     END IF;
     PERFORM txbox.check_restore();
 
-    -- One statement, so that both changes see exactly the rows of the new snapshot.
+    -- One statement, so that all changes see exactly the rows of the new snapshot.
     WITH from_the_future AS (
         UPDATE txbox.outbox SET xid = '2'  -- older than any snapshot
-        WHERE NOT pg_visible_in_snapshot(xid, (SELECT pg_current_snapshot())))
+        WHERE NOT pg_visible_in_snapshot(xid, (SELECT pg_current_snapshot()))
+    ), of_removed_routes AS (
+        UPDATE txbox.past_filter
+        SET seen = NULL,
+            through_seq = least(through_seq, (
+                SELECT min(seq) - 1 FROM txbox.outbox
+                WHERE NOT pg_visible_in_snapshot(xid, seen)
+                  AND txbox.filter_takes(includes, excludes, topic)))
+        WHERE seen IS NOT NULL)
     UPDATE txbox.position saved
     SET last = least(high, (SELECT min(seq) - 1 FROM txbox.outbox
                             WHERE NOT txbox.has_passed(saved, xid, seq))),

@@ -6,11 +6,14 @@ LANGUAGE sql STABLE
 RETURN ('txbox.outbox_' || number)::regclass;
 
 -- Whether a segment has a committed row that the snapshot does not show.
+-- txbox.outbox_since() would read the backlog in the other segments on its way to this one.
 CREATE FUNCTION txbox.segment_has_since(number int, snapshot pg_snapshot) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM txbox.outbox_since(snapshot) WHERE segment = number);
+    RETURN EXISTS (SELECT FROM txbox.outbox WHERE segment = number AND xid >= pg_snapshot_xmax(snapshot))
+        OR EXISTS (SELECT FROM txbox.outbox
+                   WHERE segment = number AND xid = ANY (ARRAY(SELECT pg_snapshot_xip(snapshot))));
 END $$;
 
 CREATE FUNCTION txbox.segment_span(number int, OUT oldest timestamptz, OUT newest timestamptz)
@@ -35,10 +38,7 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (SELECT topic FROM txbox.outbox
-            WHERE segment = number AND NOT EXISTS (
-                SELECT FROM txbox.filters
-                WHERE seq > after_seq AND seq <= through_seq
-                  AND txbox.filter_takes(includes, excludes, topic))
+            WHERE segment = number AND NOT EXISTS (SELECT FROM txbox.filters_of(xid, seq, topic))
             LIMIT 1);
 END $$;
 

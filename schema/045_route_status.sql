@@ -44,10 +44,8 @@ CREATE FUNCTION txbox.unrouted_topics() RETURNS SETOF text
 LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
     SELECT unrouted_topic FROM txbox.segment WHERE unrouted_topic IS NOT NULL
     UNION
-    SELECT topic FROM (SELECT seq, topic FROM txbox.outbox ORDER BY seq DESC LIMIT 10000) newest
-    WHERE NOT EXISTS (SELECT FROM txbox.filters
-                      WHERE seq > after_seq AND seq <= through_seq
-                        AND txbox.filter_takes(includes, excludes, topic))
+    SELECT topic FROM (SELECT xid, seq, topic FROM txbox.outbox ORDER BY seq DESC LIMIT 10000) newest
+    WHERE NOT EXISTS (SELECT FROM txbox.filters_of(xid, seq, topic))
 $$;
 
 -- One row. `held_by` has a phrase for each thing that keeps space from coming back.

@@ -79,12 +79,14 @@ $$;
 CREATE FUNCTION txbox.remove_route(route_id int, discards boolean) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
+    counted pg_snapshot;
     unsent bigint;
 BEGIN
     PERFORM txbox.lock_routes();
     PERFORM FROM txbox.position WHERE route = route_id FOR UPDATE;
-    SELECT count(*) + (SELECT count(*) FROM txbox.parked WHERE owner = route_id AND state <> 'discarded')
-    INTO unsent
+    SELECT count(*) + (SELECT count(*) FROM txbox.parked WHERE owner = route_id AND state <> 'discarded'),
+           pg_current_snapshot()
+    INTO unsent, counted
     FROM txbox.route JOIN txbox.position at ON at.route = route.id, txbox.outbox_since(at.prev) message
     WHERE route.id = route_id AND NOT txbox.has_passed(at, xid, seq)
       AND txbox.route_takes(route.*, seq, topic);
@@ -93,6 +95,14 @@ BEGIN
     END IF;
 
     PERFORM txbox.close_filter(route_id);
+    UPDATE txbox.past_filter SET seen = counted WHERE route = route_id;
+
+    -- A replay would take a letter that is gone for one that was sent.
+    UPDATE txbox.replay SET halted = coalesce(halted, 'cancelled'), withdrawn = withdrawn + letters
+    FROM (SELECT replay AS id, count(*) AS letters FROM txbox.parked
+          WHERE owner = route_id AND state NOT IN ('dead', 'discarded') GROUP BY replay) under_way
+    WHERE replay.id = under_way.id;
+
     DELETE FROM txbox.term WHERE route = route_id;
     DELETE FROM txbox.held_key WHERE owner = route_id;
     DELETE FROM txbox.parked WHERE owner = route_id;

@@ -39,7 +39,6 @@ INSERT INTO txbox.access VALUES
     ('lease',              '',   'rw',   '',      'raw'),
     ('term',               '',   'rad',  '',      'rd'),
     ('segment',            '',   'r',    '',      'rw'),
-    ('filters',            '',   '',     '',      'r'),
     ('routes',             '',   'r',    '',      'r'),
     ('segments',           '',   '',     '',      'r'),
     ('segment_locks',      '',   '',     '',      'r'),

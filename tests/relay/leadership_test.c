@@ -73,7 +73,8 @@ static const char *begin_term_as_another_relay(fixture *f)
 {
     const char *relay = sql_text(f->db, "SELECT gen_random_uuid()");
     assert_true(sql_bool(
-        f->db, "SELECT txbox.hold_lease(id, '%s', 'old', 0, false) FROM txbox.route", relay));
+        f->db, "SELECT txbox.hold_lease(id, '%s', 'old', 0, false, false, false) FROM txbox.route",
+        relay));
     return sql_text(f->db, "SELECT token FROM txbox.route, txbox.begin_term(id, '%s')", relay);
 }
 
@@ -126,6 +127,28 @@ static void the_lease_outlasts_a_slow_broker_and_a_slow_query(fixture *f)
     sql(blocker, "COMMIT");
     flow_expect_all(stream);
     assert_lacks(process_log(relay), "route.standby");
+}
+
+static void a_leader_that_alone_cannot_reach_the_broker_is_relieved(fixture *f)
+{
+    flow *stream = flow_new(f, 5);
+    test_proxy *of_leader = proxy_to(f->broker->url), *of_standby = proxy_to(f->broker->url);
+    proxy_cut(of_leader);
+    proxy_cut(of_standby);
+    fixture_set(f, "TXBOX_BROKER_URL", of_leader->url);
+    start_relay(f, "a");
+    wait_for_leader(f, "a");
+    flow_publish(stream, f->db, 20);
+
+    /* While the broker is down for both, a change of hands would gain nothing. */
+    fixture_set(f, "TXBOX_BROKER_URL", of_standby->url);
+    start_standby(f, "b");
+    wait_until(proxy_connections(of_standby) >= 2);
+    assert_string_equal(sql_text(f->db, "SELECT instance FROM txbox.lease"), "a");
+
+    proxy_resume(of_standby);
+    flow_expect_all(stream);
+    wait_for_leader(f, "b");
 }
 
 static pid_t find_thread(const test_process *process, const char *name)
@@ -203,6 +226,7 @@ int main(void)
         database_test(a_past_leader_can_neither_write_nor_read),
         rabbitmq_test(a_leader_frozen_in_mid_write_loses_its_locks),
         rabbitmq_test(the_lease_outlasts_a_slow_broker_and_a_slow_query),
+        broker_test(a_leader_that_alone_cannot_reach_the_broker_is_relieved),
         rabbitmq_test(a_wedged_route_loses_its_lease_and_fails_the_liveness_probe),
         rabbitmq_test(a_paused_relay_sends_nothing_and_lets_another_lead),
     };

@@ -44,7 +44,7 @@ static void sent_messages_are_kept_until_they_are_old_or_many(fixture *f)
     wait_for_rows(f, 10);
 
     flow_publish(stream, f->db, 6000);
-    wait_for_rows(f, 0);
+    wait_for_int(f->db, 0, "SELECT count(*) FROM txbox.outbox WHERE seq <= 10");
     flow_expect_all(stream);
 }
 
@@ -129,6 +129,38 @@ static void truncation_refuses_a_stale_snapshot(fixture *f)
         "READ COMMITTED");
 }
 
+static void a_removed_route_does_not_excuse_a_message_that_commits_later(fixture *f)
+{
+    test_db *slow = db_connect(f->db->url);
+    sql(slow, "BEGIN; SELECT txbox.publish('late', 'k', '')");
+    txbox_output(f, "route", "set", "default", "--topics", "late");
+    txbox_output(f, "route", "remove", "default");
+    sql(slow, "COMMIT");
+    assert_string_equal(sql_text(f->db, "SELECT txbox.reclaim('0', 1)"), "unrouted");
+    wait_until_held_by(f, "topic late");
+
+    /* A restore gives the outbox other transaction ids. */
+    txbox_output(f, "route", "add", "other", "--topics", "other");
+    sql(f->db, "UPDATE txbox.position SET cluster = 0; SELECT txbox.recover_positions()");
+    assert_string_equal(sql_text(f->db, "SELECT txbox.unrouted_topics()"), "late");
+}
+
+/* During an outage this runs every two seconds, on a database that has its own work to do. */
+static void looking_for_space_does_not_read_the_backlog(fixture *f)
+{
+    flow *stream = flow_on(NULL, "stuck", 10);
+    for (int segment = 0; segment < 4; segment++) {
+        sql(f->db, "SELECT setval('txbox.outbox_head', %d)", segment);
+        flow_publish(stream, f->db, 1000);
+    }
+    test_db *janitor = db_connect(f->db->url);
+    sql(janitor, "BEGIN");
+    assert_string_equal(sql_text(janitor, "SELECT txbox.reclaim('0', 1)"), "unread");
+    assert_in_range(sql_int(janitor, "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) "
+                                     "FROM pg_class WHERE relname LIKE 'outbox%%'"),
+                    1, 500);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -139,6 +171,8 @@ int main(void)
         rabbitmq_test(a_long_reader_delays_truncation_but_not_messages),
         rabbitmq_test(an_unrouted_message_is_kept_until_it_is_routed_or_given_up),
         database_test(truncation_refuses_a_stale_snapshot),
+        database_test(a_removed_route_does_not_excuse_a_message_that_commits_later),
+        database_test(looking_for_space_does_not_read_the_backlog),
     };
     return run_fixture_tests(tests);
 }

@@ -164,6 +164,17 @@ static void a_route_with_unsent_messages_goes_only_on_demand(fixture *f)
     assert_int_equal(process_stop(relay), 0);
 }
 
+static void removing_a_route_cancels_its_replay(fixture *f)
+{
+    sql(f->db, "INSERT INTO txbox.parked (owner, state, size, topic, id) "
+               "SELECT id, 'dead', 2, 't', int4send(n) FROM txbox.route, generate_series(1, 30) n");
+    run_txbox(f, "dlq", "replay", "--route", "default", "--yes");
+    txbox_output(f, "route", "remove", "default", "--discard");
+    assert_string_equal(sql_text(f->db, "SELECT concat_ws(' ', r->>'state', r->>'applied', "
+                                        "r->>'cancelled') FROM txbox.describe_replay(1) r"),
+                        "cancelled 0 30");
+}
+
 static void a_rate_limit_holds_and_can_be_lifted_live(fixture *f)
 {
     flow *stream = flow_new(f, 100);
@@ -267,6 +278,7 @@ int main(void)
         rabbitmq_test(a_paused_route_waits_and_then_goes_on),
         rabbitmq_test(a_rewind_sends_again_and_never_skips),
         rabbitmq_test(a_route_with_unsent_messages_goes_only_on_demand),
+        database_test(removing_a_route_cancels_its_replay),
         kafka_test(a_rate_limit_holds_and_can_be_lifted_live),
         database_test(bad_route_input_is_refused_with_the_cause),
         database_test(a_large_backlog_is_estimated_closely),
