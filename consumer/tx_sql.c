@@ -91,6 +91,44 @@ bool txbox_tx_flush(txbox_tx *tx)
     return run_held(tx, NULL);
 }
 
+static bool is_cut_short(const char *text, txbox_bytes whole)
+{
+    if (text != whole.data)
+        return false;
+    while (whole.size > 0 && text[whole.size - 1] == '\0')
+        whole.size--;
+    return strlen(text) < whole.size;
+}
+
+/* The part of the message that `text` is, if a NUL would hide the rest of it; else NULL. */
+static const char *part_cut_short(const txbox_message *msg, const char *text)
+{
+    if (is_cut_short(text, msg->payload))
+        return "the payload";
+    if (is_cut_short(text, msg->key))
+        return "the key";
+    txbox_header header;
+    for (txbox_bytes rest = msg->headers; txbox_headers_next(&rest, &header);) {
+        if (is_cut_short(text, header.value))
+            return "a header";
+    }
+    return NULL;
+}
+
+/* With the SQLSTATE that PostgreSQL would give if it were sent all of the bytes. */
+static void refuse_cut_text(txbox_tx *tx, const txbox_value *value)
+{
+    const char *part =
+        value->kind == TXBOX_VALUE_TEXT ? part_cut_short(tx->job->message, value->data) : NULL;
+    if (part == NULL)
+        return;
+    txbox_error err;
+    txbox_error_set(&err, TXBOX_INVALID,
+                    "%s has a NUL byte, which text cannot hold; pass it with txbox_bytea()", part);
+    memcpy(err.sqlstate, "22021", sizeof "22021");
+    txbox_tx_fail(tx, &err);
+}
+
 static bool fits(txbox_tx *tx, const txbox_value *values, size_t count)
 {
     if (count > TXBOX_PARAMS_MAX)
@@ -99,6 +137,7 @@ static bool fits(txbox_tx *tx, const txbox_value *values, size_t count)
     for (size_t i = 0; i < count && txbox_tx_is_going(tx); i++) {
         if (values[i].size > VALUE_BYTES_MAX)
             txbox_tx_misuse(tx, "the value for $%zu is larger than 512 MiB", i + 1);
+        refuse_cut_text(tx, &values[i]);
     }
     return txbox_tx_is_going(tx);
 }
@@ -154,6 +193,7 @@ static const char *traceparent_of(const txbox_message *msg)
 
 void txbox_publish(txbox_tx *tx, const txbox_outgoing *message)
 {
+    refuse_cut_text(tx, &message->payload);
     txbox_publish_statement statement;
     txbox_publish_statement_fill(&statement, message, traceparent_of(tx->job->message));
     txbox_exec_values(tx, statement.sql, statement.values, TXBOX_PUBLISH_VALUES);

@@ -104,7 +104,8 @@ TXBOX_API void txbox_consumer_stop(txbox_consumer *consumer);
 TXBOX_API void txbox_exec_values(txbox_tx *tx, const char *sql, const txbox_value *values,
                                  size_t count);
 
-/* Runs what is queued and then this statement, and waits. NULL after an error. */
+/* Runs what is queued and then this statement, and waits. NULL after an error, which may be that of
+ * another message in the transaction; then just return, and this one runs again at no cost. */
 #define txbox_query(tx, ...) txbox_query_values(tx, TXBOX_STATEMENT(__VA_ARGS__))
 TXBOX_API const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql,
                                                const txbox_value *values, size_t count);

@@ -94,6 +94,78 @@ static void publishing_commits_with_the_message_and_carries_its_trace(fixture *f
         "invoices 00-abc-def-01");
 }
 
+static txbox_outcome store_as_text(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    if (txbox_message_type(msg) != NULL)
+        txbox_publish(tx, &(txbox_outgoing){"copies", "k", txbox_text(txbox_message_text(msg))});
+    else
+        txbox_exec(tx, "INSERT INTO fixed VALUES (concat($1::text, $2::text, $3::text))",
+                   txbox_message_text(msg), txbox_message_key(msg),
+                   txbox_message_header(msg, "h", NULL));
+    return TXBOX_DONE;
+}
+
+static void text_that_a_nul_would_cut_short_is_bad_data(fixture *f)
+{
+    desk *d = desk_open(f->db, NULL);
+    d->handle = store_as_text;
+    txbox_bytes cut = {"1\0 000", 6};
+    txbox_buffer headers = {0};
+    txbox_headers_add(&headers, txbox_bytes_of("h"), cut);
+    desk_add_message(d, (txbox_message){.id = txbox_bytes_of("ends"), .payload = {"whole", 6}});
+    desk_add_message(d, (txbox_message){.id = txbox_bytes_of("payload"), .payload = cut});
+    desk_add_message(d, (txbox_message){.id = txbox_bytes_of("key"), .key = cut});
+    desk_add_message(d, (txbox_message){.id = txbox_bytes_of("header"),
+                                        .headers = txbox_buffer_bytes(&headers)});
+    desk_add_message(d, (txbox_message){.id = txbox_bytes_of("copy"), .type = cut, .payload = cut});
+    txbox_buffer_free(&headers);
+    desk_run(d);
+    assert_string_equal(sql_text(f->db, "SELECT string_agg(name, ',') FROM fixed"), "whole");
+    assert_parked(f->db, "payload:dead:1:bad_data,key:dead:1:bad_data,header:dead:1:bad_data,"
+                         "copy:dead:1:bad_data");
+}
+
+/* No two of its last statements are alike, so there are more than stay prepared. */
+static txbox_outcome read_then_write(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    const char *key = txbox_message_key(msg);
+    txbox_exec(tx, "INSERT INTO account VALUES ($1, 0) ON CONFLICT DO NOTHING", key);
+    const txbox_rows *rows = txbox_query(tx, "SELECT total FROM account WHERE key = $1", key);
+    txbox_exec(tx,
+               textf("UPDATE account SET total = $1 + %s WHERE key = $2", txbox_message_id(msg)),
+               txbox_rows_int(rows, 0, 0), key);
+    return TXBOX_DONE;
+}
+
+static void a_message_reads_what_the_last_one_wrote(fixture *f)
+{
+    sql(f->db, "CREATE TABLE account (key text PRIMARY KEY, total bigint)");
+    desk *d = desk_open(f->db, NULL);
+    d->handle = read_then_write;
+    for (int n = 1; n <= 300; n++)
+        desk_add(d, textf("%d", n), n % 2 ? "odd" : "even", "");
+    desk_run(d);
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(total::text, ' ' ORDER BY key) FROM account"),
+        "22650 22500");
+}
+
+static void the_largest_payload_is_parked_and_applied_whole(fixture *f)
+{
+    enum { SIZE = 16 * 1024 * 1024 };
+    char *body = memset(test_memory(SIZE + 1), 'x', SIZE);
+    body[snprintf(body, SIZE, "retry 1\n")] = 'x';
+    desk *d = desk_open(f->db, NULL);
+    desk_add(d, "1", "a", body);
+    desk_add(d, "2", "a", "");
+    desk_run(d);
+    desk_retry_all(d, f->db);
+    assert_string_equal(applied_ids(f->db), "1,2");
+    assert_int_equal(sql_int(f->db, "SELECT max(length(body)) FROM applied"), SIZE);
+}
+
 typedef struct {
     txbox_consumer *consumer;
     atomic_int started, stopped;
@@ -185,6 +257,9 @@ int main(void)
         database_test(a_cell_of_the_wrong_type_overrides_done),
         database_test(more_statements_than_the_socket_holds_do_not_jam),
         database_test(publishing_commits_with_the_message_and_carries_its_trace),
+        database_test(text_that_a_nul_would_cut_short_is_bad_data),
+        database_test(a_message_reads_what_the_last_one_wrote),
+        database_test(the_largest_payload_is_parked_and_applied_whole),
         rabbitmq_test(an_embedded_consumer_routes_by_type_and_keeps_order_across_handlers),
         rabbitmq_test(a_handler_in_cpp_builds_and_runs),
     };
