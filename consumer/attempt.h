@@ -58,9 +58,6 @@ void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);
 void txbox_tx_send_held(txbox_tx *tx);
 void txbox_tx_drop_held(txbox_tx *tx);
 
-/* Runs everything so far. False if the attempt has stopped. */
-bool txbox_tx_flush(txbox_tx *tx);
-
 /* Takes over the result, until the handler returns. */
 const txbox_rows *txbox_rows_new(txbox_tx *tx, PGresult *result);
 

@@ -32,6 +32,7 @@ struct txbox_consumer {
     const char **topics; /* of the handlers, each once */
     size_t topic_count;
     struct txbox_guards *guards;
+    bool records_calls; /* it has a dependency that is not idempotent */
 
     struct {
         void *(*start)(void *user);

@@ -31,6 +31,10 @@ static void queue_applied(const txbox_group *group, int64_t owner)
         const txbox_job *job = group->jobs[i];
         if (job->number != 0 && is_applied(job))
             txbox_array_add_bigint(&numbers, job->number);
+        if (job->has_calls && is_applied(job))
+            txbox_pipeline_queue(group->session->pipeline, TXBOX_BY_TXBOX,
+                                 "SELECT txbox.forget_calls($1, ARRAY[txbox.claim_id($2)])", owner,
+                                 txbox_bytes_value(job->message->id));
         if (job->fate == TXBOX_FATE_DEGRADED)
             txbox_pipeline_queue(group->session->pipeline, TXBOX_BY_TXBOX,
                                  "UPDATE txbox.claim SET degraded = true "

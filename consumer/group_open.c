@@ -11,7 +11,7 @@ enum { SLACK_MS = 3000 };
 typedef struct {
     txbox_array ids, digests, keys;
     txbox_array numbers, failed_ats;
-    PGresult *begun, *repeats, *held, *next_up;
+    PGresult *begun, *repeats, *held, *next_up, *with_calls;
 } opening;
 
 static void list_jobs(const txbox_group *group, opening *o)
@@ -21,7 +21,7 @@ static void list_jobs(const txbox_group *group, opening *o)
         txbox_job *job = group->jobs[i];
         if (job->conflicts)
             txbox_job_drop_ruling(job);
-        job->conflicts = false;
+        job->conflicts = job->has_calls = false;
         job->fate = job->number != 0 ? TXBOX_FATE_STALE : TXBOX_FATE_OPEN;
         if (job->number != 0) {
             txbox_array_add_bigint(&o->numbers, job->number);
@@ -60,6 +60,20 @@ static void queue_locks(const txbox_group *group, opening *o)
     }
 }
 
+/* After the locks, which an earlier attempt held for as long as it could begin a call. */
+static void queue_call_check(const txbox_group *group, opening *o)
+{
+    txbox_session *session = group->session;
+    txbox_array ids = {0};
+    for (size_t i = 0; i < group->count; i++)
+        txbox_array_add_bytea(&ids, group->jobs[i]->message->id);
+    txbox_pipeline_queue(session->pipeline, TXBOX_BY_TXBOX,
+                         "SELECT txbox.ids_with_calls($1, $2::bytea[])",
+                         (int64_t)session->consumer->owner, txbox_array_value(&ids));
+    txbox_pipeline_keep(session->pipeline, &o->with_calls);
+    txbox_array_free(&ids);
+}
+
 static void queue_opening(const txbox_group *group, opening *o)
 {
     txbox_pipeline *pipeline = group->session->pipeline;
@@ -72,6 +86,8 @@ static void queue_opening(const txbox_group *group, opening *o)
                          TXBOX_SHARED_LOCK_TIMEOUT);
     txbox_pipeline_keep(pipeline, &o->begun);
     queue_locks(group, o);
+    if (group->session->consumer->records_calls)
+        queue_call_check(group, o);
     /* Within the deadline, which can only be enforced by dropping the connection. */
     if (group->count == 1)
         txbox_pipeline_queue(
@@ -104,6 +120,8 @@ static void read_answers(txbox_group *group, const opening *o)
         group->session->expects_repeats = repeat > 0;
     for (int row = 0; row < PQntuples(o->held); row++)
         group->held[group->held_count++] = txbox_row_int(o->held, row, 0);
+    for (int row = 0; row < PQntuples(o->with_calls); row++)
+        group->jobs[txbox_row_int(o->with_calls, row, 0) - 1]->has_calls = true;
 }
 
 static void opening_free(opening *o)
@@ -117,6 +135,7 @@ static void opening_free(opening *o)
     PQclear(o->repeats);
     PQclear(o->held);
     PQclear(o->next_up);
+    PQclear(o->with_calls);
 }
 
 txbox_code txbox_group_open(txbox_group *group)

@@ -61,6 +61,7 @@ typedef struct txbox_job {
     /* In the latest transaction. Provisional until that commits. */
     txbox_fate fate;
     bool conflicts;
+    bool has_calls; /* on record, from this attempt or an earlier one */
 
     struct txbox_line *line;
     struct txbox_job *prev, *next;

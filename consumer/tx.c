@@ -129,14 +129,33 @@ bool txbox_tx_prepare_call(txbox_tx *tx)
     return txbox_tx_demand_solitude(tx) && txbox_tx_flush(tx);
 }
 
-txbox_db *txbox_tx_side_db(txbox_tx *tx)
+bool txbox_tx_has_calls(const txbox_tx *tx)
 {
-    /* Connecting has a deadline of its own, which may be later than the watchdog's. */
+    return tx->job->has_calls;
+}
+
+void txbox_tx_note_call(txbox_tx *tx)
+{
+    tx->job->has_calls = true;
+}
+
+void txbox_tx_pause_watch(txbox_tx *tx)
+{
     txbox_watch_end(tx->session->watch);
-    txbox_error err;
-    txbox_db *db = txbox_session_side_db(tx->session, &err);
+}
+
+void txbox_tx_resume_watch(txbox_tx *tx)
+{
     txbox_watch_begin(tx->session->watch, tx->job,
                       txbox_now_ms() + txbox_time_left_ms(tx) + tx->settings->attempt_grace_ms);
+}
+
+txbox_db *txbox_tx_side_db(txbox_tx *tx)
+{
+    txbox_error err;
+    txbox_tx_pause_watch(tx); /* connecting has a deadline of its own */
+    txbox_db *db = txbox_session_side_db(tx->session, &err);
+    txbox_tx_resume_watch(tx);
     if (db != NULL)
         txbox_db_set_deadline(db, tx->deadline_ms);
     else

@@ -18,6 +18,17 @@ const char *txbox_tx_parked_reason(const txbox_tx *tx);
 /* Since the message first failed, or was last replayed; else 0. */
 int64_t txbox_tx_failing_ms(const txbox_tx *tx);
 
+/* Whether the message has a call on record. Applying it deletes those that were known or noted. */
+bool txbox_tx_has_calls(const txbox_tx *tx);
+void txbox_tx_note_call(txbox_tx *tx);
+
+/* Runs the statements so far. False if the attempt has stopped. */
+bool txbox_tx_flush(txbox_tx *tx);
+
+/* Around a wait of txbox's own that may outlast the deadline, and must not pass for a hang. */
+void txbox_tx_pause_watch(txbox_tx *tx);
+void txbox_tx_resume_watch(txbox_tx *tx);
+
 /* Readies the attempt for a call outside the database: the message has its transaction to itself,
  * and its statements so far have run. On false, make no call and return from the handler: what it
  * returns is ignored, and if it only had company, it runs again alone at no cost. */

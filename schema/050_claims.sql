@@ -130,6 +130,7 @@ DECLARE
     sweep txbox.consumer;
     expired tid[];
     deleted bigint;
+    deleted_ids bytea[];
 BEGIN
     SELECT * INTO sweep FROM txbox.consumer
     WHERE owner = owner_id AND greatest(sweep_at, behind_until) <= now() FOR UPDATE SKIP LOCKED;
@@ -149,8 +150,9 @@ BEGIN
            OR NOT EXISTS (SELECT FROM txbox.parked
                           WHERE length(id) >= 256 AND txbox.claim_id(id) = old.id
                             AND owner = owner_id OFFSET 0));
-    DELETE FROM txbox.claim WHERE ctid = ANY (expired);
-    GET DIAGNOSTICS deleted = ROW_COUNT;
+    WITH gone AS (DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING id)
+    SELECT count(*), array_agg(id) INTO deleted, deleted_ids FROM gone;
+    PERFORM txbox.forget_calls(owner_id, deleted_ids);  -- of dead letters that were purged
 
     UPDATE txbox.consumer
     SET sweep_at = now() + CASE WHEN deleted > 0 THEN interval '0' ELSE interval '0.9 s' END,

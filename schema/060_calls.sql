@@ -1,7 +1,7 @@
 -- Calls outside the database, and token buckets that instances share.
 
 -- A call to a dependency that is not idempotent. The row commits before the call is made, on a
--- connection of its own, and goes in the transaction that applies its message.
+-- connection of its own. It goes when its message is applied, or else with its claim.
 CREATE TABLE txbox.call (
     began_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     xact xid8 NOT NULL,  -- of the attempt that made it
@@ -14,6 +14,24 @@ CREATE TABLE txbox.call (
     reply bytea,
     PRIMARY KEY (owner, id, key)
 );
+
+-- The positions (from 1) of the messages that have a call on record.
+CREATE FUNCTION txbox.ids_with_calls(owner_id int, ids bytea[]) RETURNS SETOF bigint
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT n FROM unnest(ids) WITH ORDINALITY message (id, n),
+    LATERAL (SELECT FROM txbox.call
+             WHERE owner = owner_id AND call.id = txbox.claim_id(message.id) LIMIT 1) found;
+END $$;
+
+CREATE FUNCTION txbox.forget_calls(owner_id int, claim_ids bytea[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    DELETE FROM txbox.call WHERE owner = owner_id AND id = ANY (claim_ids);
+END $$;
 
 -- An override covers the call that was reported in doubt, and not the one that it lets through.
 CREATE FUNCTION txbox.call_is_overridden(owner_id int, message_id bytea, began_at timestamptz)

@@ -11,10 +11,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
-enum {
-    LONE_FAILURE_MAX_MS = 24 * 3600 * 1000, /* when `retry.max_age` sets no limit */
-    OUTAGE_DELAY_MAX_MS = 30 * 1000,        /* so that work resumes soon after one */
-};
+enum { OUTAGE_DELAY_MAX_MS = 30 * 1000 }; /* so that work resumes soon after one */
 
 typedef struct txbox_answered_call {
     txbox_dependency *dependency;
@@ -103,13 +100,12 @@ static txbox_blame judge(const txbox_call *call, const txbox_ticket *ticket,
                          txbox_call_outcome outcome, int64_t *failure_count)
 {
     txbox_dependency *dependency = call->dependency;
-    int64_t max_age_ms = call->settings.retry_max_age_ms;
     pthread_mutex_lock(&dependency->gate.lock);
     txbox_failure failure = {
         .key = ticket->key,
         .says_unavailable = outcome == TXBOX_CALL_UNAVAILABLE,
         .circuit_is_closed = dependency->gate.breaker.state == TXBOX_CLOSED,
-        .max_age_us = (max_age_ms > 0 ? max_age_ms : LONE_FAILURE_MAX_MS) * 1000,
+        .max_age_us = call->settings.retry_max_age_ms * 1000,
         .now_us = txbox_gate_now_us(&dependency->gate),
     };
     txbox_failures *failures =
@@ -253,7 +249,7 @@ static const txbox_reply *pass_gate(txbox_call *call)
     /* Even at a shut gate: a call that was made before must not wait, still less fall back. */
     txbox_intent intent = {0};
     txbox_intent_state state = TXBOX_INTENT_NEW;
-    if (!dependency->is_idempotent && txbox_guards_keep_records(call->tx))
+    if (!dependency->is_idempotent && !dependency->gate.consumer->guards->is_rehearsing)
         state = txbox_intent_begin(&intent, call, is_admitted);
     if (state == TXBOX_INTENT_NEW)
         return is_admitted ? make(call, &ticket, &intent) : turn_away(call, &ticket);
@@ -333,7 +329,5 @@ txbox_outcome txbox_calls_run(txbox_calls *calls, txbox_tx *tx, txbox_handler_fn
     const answered_call *answered;
     LL_FOREACH (calls->answered, answered)
         bear_witness(answered, tx);
-    /* Not for a handler that made no call: it may be one that never does, and must stay fast. */
-    bool closes = outcome == TXBOX_DONE && calls->answered != NULL && txbox_guards_keep_records(tx);
-    return closes ? txbox_intent_close(tx) : outcome;
+    return outcome;
 }

@@ -30,21 +30,23 @@ bool txbox_guards_are_stalled(const txbox_consumer *consumer)
     return true;
 }
 
+/* It has stood in only once its statements have run. */
 static txbox_outcome run_fallback(txbox_tx *tx, const char *why)
 {
     txbox_handler *handler = txbox_tx_handler(tx);
-    if (txbox_guards_keep_records(tx) && txbox_intent_finds_doubt(tx))
-        return TXBOX_REJECT;
     txbox_outcome outcome = txbox_calls_run(&(txbox_calls){0}, tx, handler->fallback);
-    if (outcome == TXBOX_DONE)
-        txbox_gate_note_fallback(&handler->guard->gate, tx, why);
-    return outcome;
+    if (outcome != TXBOX_DONE)
+        return outcome;
+    if (!txbox_tx_flush(tx))
+        return TXBOX_RETRY;
+    txbox_gate_note_fallback(&handler->guard->gate, tx, why);
+    return TXBOX_DONE;
 }
 
 static txbox_outcome after_last_retry(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     (void)msg, (void)user;
-    return run_fallback(tx, "its retries are spent");
+    return txbox_intent_clears(tx) ? run_fallback(tx, "its retries are spent") : TXBOX_RETRY;
 }
 
 static txbox_outcome turn_away(txbox_guard *guard, const txbox_ticket *ticket)
@@ -88,7 +90,7 @@ txbox_outcome txbox_guard_run(txbox_tx *tx)
     txbox_guard *guard = handler->guard;
     txbox_ticket ticket = {
         .tx = tx, .settings = txbox_tx_settings(tx), .is_retry = txbox_attempt(tx) > 1};
-    if (meters_runs(ticket.settings) && !txbox_tx_prepare_call(tx))
+    if (!txbox_intent_clears(tx) || (meters_runs(ticket.settings) && !txbox_tx_prepare_call(tx)))
         return TXBOX_RETRY;
     if (ticket.settings->limit_rate > 0 && guard->toll != NULL)
         ticket.toll = guard->toll(txbox_tx_message(tx), handler->user);

@@ -46,9 +46,6 @@ typedef struct txbox_guards {
 /* NULL if none has that name. */
 txbox_dependency *txbox_guards_find_dependency(const txbox_guards *guards, const char *name);
 
-/* Whether any of the consumer's calls go on record. */
-bool txbox_guards_keep_records(const txbox_tx *tx);
-
 /* The calls of one run of a handler or its fallback. Starts as {0}. */
 typedef struct {
     struct txbox_answered_call *answered;

@@ -10,10 +10,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-enum {
-    RECORDING_TIME_MS = 2000, /* granted even past the deadline: the other choice is doubt */
-    SWEEP_EVERY_MS = 10 * 60 * 1000,
-};
+enum { RECORDING_TIME_MS = 2000 }; /* granted even past the deadline: the other choice is doubt */
 
 typedef struct txbox_outcome_record {
     txbox_buffer message_id, reply;
@@ -80,20 +77,22 @@ static void save_later(txbox_intents *intents, outcome_record *record)
     pthread_mutex_unlock(&intents->lock);
 }
 
-static txbox_code catch_up(txbox_intents *intents, txbox_db *db, int64_t owner, txbox_error *err)
+/* The lock may be held by an attempt with a later deadline. */
+static txbox_code catch_up(txbox_tx *tx, txbox_db *db, txbox_error *err)
 {
+    txbox_intents *intents = &consumer_of(tx)->guards->intents;
+    int64_t owner = consumer_of(tx)->owner;
     txbox_code rc = TXBOX_OK;
+    txbox_tx_pause_watch(tx);
     pthread_mutex_lock(&intents->lock);
     while (intents->unrecorded && (rc = save(db, owner, intents->unrecorded, err)) == TXBOX_OK) {
         outcome_record *saved = intents->unrecorded;
         intents->unrecorded = saved->next;
         free_record(saved);
     }
-    bool sweeps = rc == TXBOX_OK && txbox_now_ms() >= intents->sweep_at_ms;
-    if (sweeps)
-        intents->sweep_at_ms = txbox_now_ms() + SWEEP_EVERY_MS;
     pthread_mutex_unlock(&intents->lock);
-    return sweeps ? txbox_trip_query(db, NULL, err, sql_sweep_calls, owner) : rc;
+    txbox_tx_resume_watch(tx);
+    return rc;
 }
 
 static txbox_intent_state read_verdict(const PGresult *rows, txbox_call *call)
@@ -120,8 +119,9 @@ txbox_intent_state txbox_intent_begin(txbox_intent *intent, txbox_call *call, bo
     int64_t owner = consumer_of(tx)->owner;
     PGresult *rows = NULL;
     txbox_error err;
-    txbox_code rc = catch_up(intents, intent->db, owner, &err);
+    txbox_code rc = catch_up(tx, intent->db, &err);
     if (rc == TXBOX_OK) {
+        txbox_tx_note_call(tx);
         rc = txbox_trip_query(intent->db, &rows, &err, sql_begin_call, owner,
                               txbox_bytes_value(txbox_tx_message(tx)->id), call->key,
                               call->dependency->name, call->request->name, intent->xact, intends);
@@ -150,13 +150,18 @@ void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
 
     /* The connection may have broken while the call ran. */
     txbox_error err;
+    txbox_tx_pause_watch(call->tx);
     txbox_code rc = save(intent->db, consumer->owner, record, &err);
     if (txbox_is_outage(rc) && txbox_db_connect(intent->db, &err) == TXBOX_OK)
         rc = save(intent->db, consumer->owner, record, &err);
+    txbox_tx_resume_watch(call->tx);
     if (rc == TXBOX_OK) {
         free_record(record);
         return;
     }
+    /* The time went on the outage, so it is not the message's timeout. */
+    if (txbox_is_outage(rc) && txbox_time_left_ms(call->tx) == 0)
+        txbox_tx_fail(call->tx, &err);
     save_later(&consumer->guards->intents, record);
     txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
     txbox_log(TXBOX_LOG_WARN, "call.unrecorded", &context,
@@ -179,24 +184,26 @@ txbox_outcome txbox_intent_leave_in_doubt(txbox_tx *tx, const char *dependency, 
     return TXBOX_REJECT;
 }
 
-bool txbox_intent_finds_doubt(txbox_tx *tx)
+bool txbox_intent_clears(txbox_tx *tx)
 {
-    int64_t owner = consumer_of(tx)->owner;
-    const txbox_rows *rows =
-        txbox_query(tx, sql_find_doubt, owner, txbox_bytes_value(txbox_tx_message(tx)->id));
-    if (txbox_rows_count(rows) == 0)
+    if (!txbox_tx_has_calls(tx))
+        return true;
+    txbox_db *db = txbox_tx_side_db(tx);
+    if (db == NULL)
         return false;
-    txbox_intent_leave_in_doubt(tx, txbox_rows_text(rows, 0, 0), txbox_rows_text(rows, 0, 1),
-                                txbox_rows_text(rows, 0, 2), NULL);
-    return true;
-}
 
-txbox_outcome txbox_intent_close(txbox_tx *tx)
-{
-    txbox_exec(tx, "SET LOCAL role TO DEFAULT"); /* the handler may have taken a lesser one */
-    if (txbox_intent_finds_doubt(tx))
-        return TXBOX_REJECT;
-    int64_t owner = consumer_of(tx)->owner;
-    txbox_exec(tx, sql_delete_calls, owner, txbox_bytes_value(txbox_tx_message(tx)->id));
-    return TXBOX_DONE;
+    PGresult *rows = NULL;
+    txbox_error err;
+    if (catch_up(tx, db, &err) != TXBOX_OK ||
+        txbox_trip_query(db, &rows, &err, sql_find_doubt, (int64_t)consumer_of(tx)->owner,
+                         txbox_bytes_value(txbox_tx_message(tx)->id)) != TXBOX_OK) {
+        txbox_tx_fail(tx, &err);
+        return false;
+    }
+    bool is_clear = PQntuples(rows) == 0;
+    if (!is_clear)
+        txbox_intent_leave_in_doubt(tx, txbox_row_text(rows, 0, 0), txbox_row_text(rows, 0, 1),
+                                    txbox_row_text(rows, 0, 2), NULL);
+    PQclear(rows);
+    return is_clear;
 }

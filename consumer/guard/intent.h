@@ -18,7 +18,6 @@ enum { TXBOX_CALL_KEY_SIZE = 37 };
 typedef struct {
     pthread_mutex_t lock;
     struct txbox_outcome_record *unrecorded; /* known here, but the database was down */
-    int64_t sweep_at_ms;
 } txbox_intents;
 
 void txbox_intents_init(txbox_intents *intents);
@@ -48,9 +47,6 @@ void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
 txbox_outcome txbox_intent_leave_in_doubt(txbox_tx *tx, const char *dependency, const char *name,
                                           const char *key, const char *why);
 
-/* Does that, and returns true, if an earlier attempt left any call in doubt. This one may take a
- * path that never comes to the call, and must not close the case by doing so. */
-bool txbox_intent_finds_doubt(txbox_tx *tx);
-
-/* Deletes the message's records, in the transaction that applies it, unless one is in doubt. */
-txbox_outcome txbox_intent_close(txbox_tx *tx);
+/* Before a handler or fallback runs, since it may take a path that never comes to the call. False
+ * if the attempt is over: an earlier one left a call in doubt, or the database failed. */
+bool txbox_intent_clears(txbox_tx *tx);

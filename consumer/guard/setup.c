@@ -49,6 +49,7 @@ void txbox_consumer_depend_on(txbox_consumer *consumer, const char *name,
     txbox_dependency *dependency = txbox_alloc(1, sizeof *dependency);
     dependency->name = txbox_strdup(name);
     dependency->is_idempotent = idempotence == TXBOX_IDEMPOTENT;
+    consumer->records_calls |= !dependency->is_idempotent;
     LL_APPEND(guards->dependencies, dependency);
 }
 
@@ -58,15 +59,6 @@ txbox_dependency *txbox_guards_find_dependency(const txbox_guards *guards, const
     while (dependency != NULL && !txbox_bytes_are(txbox_bytes_of(name), dependency->name))
         dependency = dependency->next;
     return dependency;
-}
-
-bool txbox_guards_keep_records(const txbox_tx *tx)
-{
-    const txbox_guards *guards = txbox_tx_handler(tx)->consumer->guards;
-    const txbox_dependency *dependency = guards->dependencies;
-    while (dependency != NULL && dependency->is_idempotent)
-        dependency = dependency->next;
-    return dependency != NULL && !guards->is_rehearsing;
 }
 
 void txbox_handler_set_fallback(txbox_handler *handler, txbox_handler_fn fallback)

@@ -20,6 +20,8 @@ static void add_failure(txbox_evidence *evidence, txbox_failures *failures,
     if (evidence->failing_keys.count == 0)
         evidence->failing_since_us = failure->now_us;
     txbox_few_keys_add(&evidence->failing_keys, failure->key);
+    if (!failure->circuit_is_closed || txbox_few_keys_are_several(&evidence->failing_keys))
+        evidence->outage_us = failure->now_us;
 }
 
 txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failures *failures,
@@ -31,7 +33,9 @@ txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failures *failur
         return TXBOX_BLAME_OUTAGE;
 
     bool is_singled_out = evidence->answered_us > evidence->newcomer_failed_us;
-    if (is_singled_out && (has_fresh_evidence || !failure->says_unavailable))
+    bool needs_fresh_evidence =
+        failure->says_unavailable || evidence->outage_us >= failures->first_us;
+    if (is_singled_out && (has_fresh_evidence || !needs_fresh_evidence))
         return TXBOX_BLAME_MESSAGE;
 
     bool looks_like_outage = txbox_few_keys_are_several(&evidence->failing_keys) ||

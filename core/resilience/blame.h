@@ -2,7 +2,9 @@
  *
  * One failure cannot tell, so a message's first is always free. It is charged for a later one only
  * on evidence: a call for another message began after the last newcomer failed, and was answered.
- * With no other traffic there is no evidence, and only age ends the retries.
+ * With no other traffic there is no evidence, and only a limit on age ends the retries. A message
+ * that has been through an outage needs a new answer for every charge, or the next outage could
+ * finish it.
  */
 #pragma once
 
@@ -13,6 +15,7 @@ typedef struct {
     int64_t answered_us;        /* when the latest call that got an answer began */
     int64_t newcomer_failed_us; /* the latest failure of a message that no answer had singled out */
     int64_t failing_since_us;   /* the first failure since the last answer */
+    int64_t outage_us;          /* the latest failure among several keys, or in an open circuit */
     txbox_few_keys failing_keys;
 } txbox_evidence;
 

@@ -153,7 +153,10 @@ static void only_old_claims_of_settled_messages_expire(fixture *f)
     sql(f->db, "INSERT INTO txbox.claim (owner, id) SELECT owner, int8send(n) "
                "FROM txbox.consumer, generate_series(1, 20000) n;"
                "INSERT INTO txbox.claim (owner, id) VALUES (-1, 'another consumer''s');"
-               "UPDATE txbox.claim SET claimed_at = now() - interval '16 days'");
+               "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
+               "INSERT INTO txbox.call (owner, id, key, xact, dependency, name) "
+               "SELECT owner, id, gen_random_uuid(), '1', '', '' FROM txbox.consumer,"
+               "unnest(ARRAY['dead', 'unclaimed', int8send(1)]) id");
     desk_add(d, "young", NULL, "");
     desk_run(d);
     assert_int_equal(sweep(f->db), 0); /* it has just started, so it may be behind */
@@ -162,6 +165,9 @@ static void only_old_claims_of_settled_messages_expire(fixture *f)
     for (int batch = 0; batch < 8; batch++)
         assert_true(sweep(f->db) < 12000);
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.claim"), 5);
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(txbox.readable(id), ',' ORDER BY id) FROM txbox.call"),
+        "dead,unclaimed");
 }
 
 static int64_t index_entries_read(fixture *f, desk *d)

@@ -178,6 +178,19 @@ static void a_message_that_fails_while_others_succeed_is_blamed(void **state)
     assert_int_equal(fails(&evidence, all, 0, false, 60), TXBOX_BLAME_OUTAGE);
 }
 
+static void a_second_outage_costs_a_survivor_of_the_first_one_attempt_at_most(void **state)
+{
+    (void)state;
+    txbox_evidence evidence = {0};
+    txbox_failures all[3] = {0};
+    for (int key = 0; key < 3; key++)
+        fails(&evidence, all, key, false, 10 + key);
+    txbox_evidence_add_answer(&evidence, 20);
+    fails(&evidence, all, 0, false, 30);
+    for (int64_t now_us = 40; now_us < 400; now_us += 10)
+        assert_int_equal(fails(&evidence, all, 0, false, now_us), TXBOX_BLAME_OUTAGE);
+}
+
 static void a_lone_failing_message_ends_at_the_age_limit(void **state)
 {
     (void)state;
@@ -200,6 +213,7 @@ int main(void)
         cmocka_unit_test(probes_are_bounded_and_any_history_heals),
         cmocka_unit_test(an_outage_of_any_length_blames_nobody),
         cmocka_unit_test(a_message_that_fails_while_others_succeed_is_blamed),
+        cmocka_unit_test(a_second_outage_costs_a_survivor_of_the_first_one_attempt_at_most),
         cmocka_unit_test(a_lone_failing_message_ends_at_the_age_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

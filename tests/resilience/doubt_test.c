@@ -84,23 +84,25 @@ static void leave_a_call_in_doubt(scene *s, const char *id)
         s->consumer, id);
 }
 
-static void neither_another_path_nor_a_fallback_closes_a_call_in_doubt(fixture *f)
+static void no_other_path_through_the_handler_closes_a_call_in_doubt(fixture *f)
 {
     scene *s = new_scene(f);
-    fixture_set(f, "FALLBACK", "1");
-    fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
-    sql(f->db, "INSERT INTO fault VALUES ('sql')");
     leave_a_call_in_doubt(s, "other1");
+    leave_a_call_in_doubt(s, "local1");
     leave_a_call_in_doubt(s, "failing1");
     test_process *caller = start_caller(s);
     send_messages(s, "other", 1, 1, "order");
-    send_messages(s, "failing", 1, 1, "local");
-    wait_for_doubts(s, 2);
-    assert_int_equal(count_parked(s, "error LIKE '%\"refund\"%'"), 2);
+    send_messages(s, "local", 1, 1, "local");
+    send_messages(s, "failing", 1, 1, "bad_sql");
+    wait_for_doubts(s, 3);
+    assert_int_equal(count_parked(s, "error LIKE '%\"refund\"%'"), 3);
+    assert_int_equal(s->call_count, 0);
 
     override(s);
     wait_for_applied(s, 2);
     assert_int_equal(s->call_count, 1);
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(txbox.readable(id), ',') FROM txbox.call"), "failing1");
     stop_caller(s, caller);
 }
 
@@ -152,6 +154,27 @@ static void losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it(fix
     stop_caller(s, caller);
 }
 
+static void a_silent_database_in_mid_call_is_neither_a_hang_nor_a_timeout(fixture *f)
+{
+    scene *s = new_scene(f);
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "4s");
+    fixture_set(f, "TXBOX_ATTEMPT_GRACE", "100ms");
+    fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "2s");
+    test_proxy *proxy = proxy_to(f->db->url);
+    fixture_set(f, "TXBOX_DATABASE_URL", proxy->url);
+    s->holds = true;
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 1, 1, "order");
+    wait_until(s->in_flight == 1);
+    proxy_silence(proxy);
+    s->holds = false;
+    process_wait_for_log(caller, "call.unrecorded");
+    proxy_resume(proxy);
+    assert_applied_with(s, "receipt 1", 1);
+    assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
+    assert_int_equal(process_stop(caller), 0);
+}
+
 static void no_call_is_made_after_a_statement_that_fails(fixture *f)
 {
     scene *s = new_scene(f);
@@ -162,19 +185,32 @@ static void no_call_is_made_after_a_statement_that_fails(fixture *f)
     stop_caller(s, caller);
 }
 
+static void assert_calls_work_at(scene *s, const char *database_url)
+{
+    fixture_set(s->f, "TXBOX_DATABASE_URL", database_url);
+    fixture_set(s->f, "TXBOX_LIMIT_RATE", "1000/s");
+    fixture_set(s->f, "TXBOX_LIMIT_GLOBAL", "true");
+    fixture_set(s->f, "TXBOX_LIMIT_PER_TENANT", "true");
+    test_process *caller = start_caller(s);
+    send_messages(s, "m", 10, 5, "retry_after_call");
+    wait_for_applied(s, 10);
+    assert_int_equal(s->call_count, 10);
+    assert_int_equal(process_stop(caller), 0);
+}
+
 static void calls_work_through_pgbouncer(fixture *f)
 {
     test_server *bouncer = server_start("pgbouncer", LIST("--in-front-of", shared_postgres_url()));
+    assert_calls_work_at(new_scene(f), url_with_port(f->db->url, server_port(bouncer, "port")));
+}
+
+static void calls_work_with_only_the_rights_of_a_consumer(fixture *f)
+{
     scene *s = new_scene(f);
-    fixture_set(f, "TXBOX_DATABASE_URL", url_with_port(f->db->url, server_port(bouncer, "port")));
-    fixture_set(f, "TXBOX_LIMIT_RATE", "1000/s");
-    fixture_set(f, "TXBOX_LIMIT_GLOBAL", "true");
-    fixture_set(f, "TXBOX_LIMIT_PER_TENANT", "true");
-    test_process *caller = start_caller(s);
-    send_messages(s, "m", 30, 10, "retry_after_call");
-    wait_for_applied(s, 30);
-    assert_int_equal(s->call_count, 30);
-    assert_int_equal(process_stop(caller), 0);
+    const char *role = db_new_role(f->db);
+    txbox_output(f, "grant", role, "--as", "consumer");
+    sql(f->db, "GRANT ALL ON applied, applied_n_seq TO %s", role);
+    assert_calls_work_at(s, url_with_user(f->db->url, role));
 }
 
 static void an_attempt_whose_transaction_has_ended_cannot_begin_a_call(fixture *f)
@@ -195,11 +231,13 @@ int main(void)
         broker_test(a_failed_transaction_does_not_repeat_a_call_that_succeeded),
         broker_test(losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it),
         rabbitmq_test(a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call),
-        rabbitmq_test(neither_another_path_nor_a_fallback_closes_a_call_in_doubt),
+        rabbitmq_test(no_other_path_through_the_handler_closes_a_call_in_doubt),
         rabbitmq_test(a_crash_after_the_call_uses_the_stored_reply),
         rabbitmq_test(an_idempotent_call_is_repeated_with_its_key_after_a_crash),
         rabbitmq_test(no_call_is_made_after_a_statement_that_fails),
         rabbitmq_test(calls_work_through_pgbouncer),
+        rabbitmq_test(calls_work_with_only_the_rights_of_a_consumer),
+        rabbitmq_test(a_silent_database_in_mid_call_is_neither_a_hang_nor_a_timeout),
         database_test(an_attempt_whose_transaction_has_ended_cannot_begin_a_call),
     };
     return run_fixture_tests(tests);

@@ -50,6 +50,19 @@ static txbox_outcome bill(txbox_tx *tx, const txbox_message *msg, void *user)
     return TXBOX_DONE;
 }
 
+static txbox_outcome reserve(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)msg, (void)user;
+    return txbox_unavailable(tx, "the warehouse is down");
+}
+
+static txbox_outcome reserve_badly(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)msg, (void)user;
+    txbox_exec(tx, "SELECT 1 / 0");
+    return TXBOX_DONE;
+}
+
 static void free_test(void *test)
 {
     txbox_test_free(test);
@@ -61,6 +74,7 @@ static txbox_test *new_test(fixture *f, const char *const *settings)
     sql(f->db, "CREATE TABLE IF NOT EXISTS invoice (id text, body text UNIQUE INITIALLY DEFERRED)");
     txbox_consumer *consumer = txbox_consumer_new("billing");
     txbox_consumer_on(consumer, "orders", bill, NULL);
+    txbox_handler_set_fallback(txbox_consumer_on(consumer, "stock", reserve, NULL), reserve_badly);
     txbox_consumer_depend_on(consumer, "gateway", TXBOX_NOT_IDEMPOTENT);
     txbox_error err;
     for (; settings != NULL && *settings != NULL; settings += 2)
@@ -152,26 +166,33 @@ static void buckets_fill_as_the_clock_advances(fixture *f)
     }
 }
 
-static void days_of_outage_spend_nothing_but_a_lone_failure_ends_in_a_day(fixture *f)
+static void days_of_outage_spend_nothing_however_it_shows(fixture *f)
 {
     txbox_test *test = new_test(f, LIST("retry.delay", "4h", "retry.max_delay", "4h"));
-    gateway g = {TXBOX_CALL_UNAVAILABLE};
+    assert_false(txbox_test_stub(test, "gatway", pretend, NULL));
+    gateway g = {0};
     assert_true(txbox_test_stub(test, "gateway", pretend, &g));
-    assert_false(txbox_test_stub(test, "gatway", pretend, &g));
-    const txbox_test_result *patient = deliver(test, NULL, "a", "charge 1");
-    advance(test, 72 * HOUR);
-    assert_int_equal(patient->fate, TXBOX_TEST_WAITING);
-    assert_int_equal(patient->attempts, 0);
-    g.outcome = TXBOX_CALL_SUCCESS;
-    advance(test, 4 * HOUR);
-    assert_int_equal(patient->fate, TXBOX_TEST_APPLIED);
+    for (int owns_up = 0; owns_up <= 1; owns_up++) {
+        g.outcome = owns_up ? TXBOX_CALL_UNAVAILABLE : TXBOX_CALL_FAILED;
+        const txbox_test_result *patient = deliver(test, NULL, "a", textf("charge %d", owns_up));
+        advance(test, 72 * HOUR);
+        assert_int_equal(patient->fate, TXBOX_TEST_WAITING);
+        assert_int_equal(patient->attempts, 0);
+        g.outcome = TXBOX_CALL_SUCCESS;
+        advance(test, 4 * HOUR);
+        assert_int_equal(patient->fate, TXBOX_TEST_APPLIED);
+    }
+}
 
-    g.outcome = TXBOX_CALL_FAILED;
-    const txbox_test_result *lone = deliver(test, NULL, "a", "charge 2");
-    advance(test, 23 * HOUR);
-    assert_int_equal(lone->fate, TXBOX_TEST_WAITING);
-    advance(test, 6 * HOUR);
-    assert_int_equal(lone->fate, TXBOX_TEST_DEAD);
+static void a_fallback_whose_sql_fails_leaves_the_message_waiting(fixture *f)
+{
+    txbox_test *test = new_test(f, LIST("breaker.consecutive", "3", "breaker.open_for", "1h"));
+    txbox_outgoing order = {.topic = "stock"};
+    for (int i = 0; i < 3; i++)
+        txbox_test_deliver(test, &order);
+    const txbox_test_result *waiting = txbox_test_deliver(test, &order);
+    assert_string_equal(waiting->reason, "circuit_open");
+    assert_int_equal(waiting->attempts, 0);
 }
 
 static void slow_calls_open_the_circuit(fixture *f)
@@ -268,7 +289,8 @@ int main(void)
         database_test(a_message_delivered_twice_is_applied_and_publishes_once),
         database_test(advancing_the_clock_runs_retries_and_their_followers),
         database_test(buckets_fill_as_the_clock_advances),
-        database_test(days_of_outage_spend_nothing_but_a_lone_failure_ends_in_a_day),
+        database_test(days_of_outage_spend_nothing_however_it_shows),
+        database_test(a_fallback_whose_sql_fails_leaves_the_message_waiting),
         database_test(slow_calls_open_the_circuit),
         database_test(idempotency_keys_never_change_and_differ_for_each_call),
         database_test(a_handler_that_takes_a_lesser_role_can_still_call),
