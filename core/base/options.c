@@ -57,24 +57,24 @@ static bool have_same_target(const txbox_assignment *a, const txbox_assignment *
 
 /* Of two from one origin the later wins, except that in a file or the environment, where order
  * means nothing, they must agree. */
-static txbox_code check_against(const txbox_options *options, const txbox_assignment *new,
+static txbox_code check_against(const txbox_options *options, const txbox_assignment *added,
                                 txbox_error *err)
 {
-    bool is_unordered = new->origin == TXBOX_FROM_FILE || new->origin == TXBOX_FROM_VARIABLE;
+    bool is_unordered = added->origin == TXBOX_FROM_FILE || added->origin == TXBOX_FROM_VARIABLE;
     size_t count = 0, properties = 0;
     const txbox_assignment *old;
     DL_FOREACH (options->assignments, old) {
         count++;
         properties += old->path.property[0] != '\0';
-        if (is_unordered && have_same_target(old, new) &&
-            new->origin == old->origin &&strcmp(old->value, new->value) != 0)
+        if (is_unordered && have_same_target(old, added) && added->origin == old->origin &&
+            strcmp(old->value, added->value) != 0)
             return txbox_error_set(err, TXBOX_INVALID, "%s gives it another value", old->place);
     }
     if (count >= ASSIGNMENTS_MAX)
         return txbox_error_set(err, TXBOX_INVALID, "more than %d settings", ASSIGNMENTS_MAX);
-    if (new->path.property[0] != '\0' && properties >= TXBOX_PASSTHROUGH_MAX)
+    if (added->path.property[0] != '\0' && properties >= TXBOX_PASSTHROUGH_MAX)
         return txbox_error_set(err, TXBOX_INVALID, "more than %d of %s", TXBOX_PASSTHROUGH_MAX,
-                               new->path.setting->name);
+                               added->path.setting->name);
     return TXBOX_OK;
 }
 
