@@ -1,7 +1,7 @@
 -- name: status
 -- The one value that admin/status.h describes.
 WITH census AS MATERIALIZED (
-    SELECT owner, state, count(*) AS messages FROM txbox.parked GROUP BY owner, state),
+    SELECT * FROM txbox.census(ARRAY(SELECT id FROM txbox.owner))),
 owners AS (
     SELECT id, kind, name, coalesce(rate, 0) AS rate, broker_backlog, paused, counts.*,
            retrying + blocked + waiting + scheduled AS parked,
@@ -17,7 +17,7 @@ owners AS (
         FROM census WHERE census.owner = owner.id) counts),
 routes AS MATERIALIZED (
     SELECT routes.name,
-           CASE WHEN routes.paused OR live.paused THEN 'paused'
+           CASE WHEN routes.paused OR txbox.is_paused(NULL, leader) THEN 'paused'
                 WHEN leader IS NULL THEN 'no relay'
                 WHEN EXISTS (SELECT FROM txbox.instance_metrics
                              WHERE (instance, name, labels ->> 'loop', value)
@@ -28,10 +28,7 @@ routes AS MATERIALIZED (
            extract(epoch FROM oldest_age) AS oldest_age,
            dead, parked, retrying, blocked, waiting, scheduled, held_keys
     FROM txbox.routes
-    JOIN owners ON owners.id = routes.owner
-    LEFT JOIN LATERAL (SELECT value::boolean AS paused
-                       FROM txbox.live_settings(NULL, leader) WITH ORDINALITY
-                       WHERE name = 'paused' ORDER BY ordinality DESC LIMIT 1) live ON true),
+    JOIN owners ON owners.id = routes.owner),
 consumers AS (
     SELECT name,
            CASE WHEN running.instances = 0 THEN 'down'
@@ -78,7 +75,12 @@ problems (rank, text) AS (
     UNION ALL
     SELECT 3, format('Route %s is paused.', name) FROM routes WHERE state = 'paused'
     UNION ALL
-    SELECT 3, format('Consumer %s is paused.', name) FROM consumers WHERE state = 'paused'
+    SELECT 3, format(CASE WHEN EXISTS (SELECT FROM txbox.instances
+                                       WHERE consumer = consumers.name
+                                         AND txbox.is_paused(consumer, instances.name))
+                          THEN 'Consumer %s is paused.'
+                          ELSE 'Consumer %s has paused its intake; its log says why.' END, name)
+    FROM consumers WHERE state = 'paused'
     UNION ALL
     SELECT 4, format('Route %s is %s s behind.', name, round(oldest_age))
     FROM routes WHERE oldest_age > 60

@@ -15,13 +15,27 @@ typedef struct {
     const char *why;
 } change_request;
 
-static txbox_code announce(txbox_code rc, const int64_t *version)
+/* Shows all that is in force: a resume can leave a wider pause, and a rollback can bring one back.
+ */
+static txbox_code announce(cli_context *cli, txbox_code rc, int64_t version)
 {
     if (rc == TXBOX_OK)
-        fprintf(stderr,
-                "Live settings are now at version %" PRId64 ". Instances take it up at their next "
-                "heartbeat.\nTo undo: txbox config rollback\n",
-                *version);
+        cli_remark("Live settings are now at version %" PRId64
+                   ". Instances take it up at their next heartbeat.",
+                   version);
+
+    json_t *versions = NULL;
+    if (rc == TXBOX_OK || rc == TXBOX_NOT_FOUND)
+        txbox_live_history(cli->db, &versions, &(txbox_error){0});
+    json_t *latest = json_array_get(versions, json_array_size(versions) - 1), *assignment;
+    size_t i;
+    json_array_foreach (json_object_get(latest, "assignments"), i, assignment)
+        cli_remark("In force: %s = %s for %s", cli_text(assignment, "name"),
+                   cli_text(assignment, "value"), cli_text(assignment, "target"));
+    json_decref(versions);
+
+    if (rc == TXBOX_OK)
+        cli_remark("To undo: txbox config rollback %" PRId64, version - 1);
     return rc;
 }
 
@@ -62,9 +76,9 @@ static txbox_code change(cli_context *cli, txbox_syntax syntax, const char *name
     if (syntax.operands_min > 1)
         value = cli->arguments.operands[1];
     int64_t version = 0;
-    return announce(
-        txbox_live_set(cli->db, &request.target, name, value, request.why, &version, &cli->error),
-        &version);
+    txbox_code rc =
+        txbox_live_set(cli->db, &request.target, name, value, request.why, &version, &cli->error);
+    return announce(cli, rc, version);
 }
 
 static txbox_code set(cli_context *cli)
@@ -130,7 +144,8 @@ static txbox_code rollback(cli_context *cli)
          txbox_parse_count(cli->arguments.operands[0], &to, &cli->error) != TXBOX_OK) ||
         cli_connect(cli) != TXBOX_OK)
         return cli->error.code;
-    return announce(txbox_live_roll_back(cli->db, to, why, &version, &cli->error), &version);
+    txbox_code rc = txbox_live_roll_back(cli->db, to, why, &version, &cli->error);
+    return announce(cli, rc, version);
 }
 
 static txbox_code history(cli_context *cli)

@@ -3,21 +3,16 @@
 #include "cli/table.h"
 #include "core/base/text.h"
 
-static const char *field(const json_t *finding, const char *name)
-{
-    return json_string_value(json_object_get(finding, name));
-}
-
 static void print_finding(const json_t *finding)
 {
     txbox_buffer lines = {0};
-    txbox_buffer_printf(&lines, "%-8s ", field(finding, "severity"));
-    txbox_text_escape(&lines, txbox_bytes_of(field(finding, "subject")), SIZE_MAX);
+    txbox_buffer_printf(&lines, "%-8s ", cli_text(finding, "severity"));
+    txbox_text_escape(&lines, txbox_bytes_of(cli_text(finding, "subject")), SIZE_MAX);
     txbox_buffer_printf(&lines, ": ");
-    txbox_text_escape(&lines, txbox_bytes_of(field(finding, "text")), SIZE_MAX);
-    if (field(finding, "fix") != NULL) {
+    txbox_text_escape(&lines, txbox_bytes_of(cli_text(finding, "text")), SIZE_MAX);
+    if (cli_text(finding, "fix") != NULL) {
         txbox_buffer_printf(&lines, "\n%-8s -> ", "");
-        txbox_text_escape(&lines, txbox_bytes_of(field(finding, "fix")), SIZE_MAX);
+        txbox_text_escape(&lines, txbox_bytes_of(cli_text(finding, "fix")), SIZE_MAX);
     }
     txbox_buffer_printf(&lines, "\n");
     cli_print(&lines);
@@ -44,7 +39,7 @@ txbox_code cli_doctor(cli_context *cli)
     size_t i;
     json_array_foreach (findings, i, finding) {
         (json != NULL ? cli_print_json : print_finding)(finding);
-        if (strcmp(field(finding, "severity"), "problem") == 0)
+        if (strcmp(cli_text(finding, "severity"), "problem") == 0)
             cli->status = CLI_EXIT_FAILED;
     }
     json_decref(findings);

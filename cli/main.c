@@ -35,6 +35,8 @@ int main(int argc, char **argv)
     txbox_code rc = cli_dispatch(&cli, "txbox", commands);
     if (rc != TXBOX_OK) {
         cli_remark("txbox: %s", cli.error.text);
+        if (strcmp(cli.error.sqlstate, "42501") == 0) /* insufficient_privilege */
+            cli_remark("To see what this role may do: txbox doctor");
         cli.status = exit_status(rc);
     } else if (fflush(stdout) != 0 || ferror(stdout)) {
         fprintf(stderr, "txbox: the output is incomplete: it could not be written\n");

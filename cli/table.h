@@ -31,3 +31,14 @@ void cli_print_json(const json_t *value);
 
 /* A table, or with `as_json` one JSON object a line. */
 void cli_print_rows(const cli_column *columns, const json_t *rows, bool as_json);
+
+/* A field of an object: 0 or NULL if it has none of that kind. */
+static inline int64_t cli_number(const json_t *object, const char *field)
+{
+    return json_integer_value(json_object_get(object, field));
+}
+
+static inline const char *cli_text(const json_t *object, const char *field)
+{
+    return json_string_value(json_object_get(object, field));
+}

@@ -61,3 +61,10 @@ LANGUAGE sql STABLE AS $$
     WHERE narrowness IS NOT NULL
     ORDER BY narrowness
 $$;
+
+-- Whether `txbox pause` holds a process.
+CREATE FUNCTION txbox.is_paused(consumer text, instance text) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce((SELECT value::boolean FROM txbox.live_settings(consumer, instance) WITH ORDINALITY
+                     WHERE name = 'paused' ORDER BY ordinality DESC LIMIT 1), false)
+$$;

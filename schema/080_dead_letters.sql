@@ -4,10 +4,11 @@
 -- do: a storm's rows are not vacuumed yet, so reading one means reading their payloads too.
 CREATE TABLE txbox.dead_letter (
     number bigint PRIMARY KEY,
-    changed_at timestamptz NOT NULL,
+    xact xid8 NOT NULL,  -- that last changed it
     failed_at timestamptz NOT NULL,
     key_hash bigint,
     owner int NOT NULL,
+    size int NOT NULL,
     replay int,  -- in which it died again
     is_discarded boolean NOT NULL,
     holds_key boolean NOT NULL,
@@ -81,8 +82,9 @@ BEGIN
     END IF;
     IF NEW.state IN ('dead', 'discarded') THEN
         INSERT INTO txbox.dead_letter
-        VALUES (NEW.number, clock_timestamp(), coalesce(NEW.failed_at, NEW.parked_at), NEW.key_hash,
-                NEW.owner, NEW.replay, NEW.state = 'discarded', NEW.place IS NOT NULL,
+        VALUES (NEW.number, pg_current_xact_id(), coalesce(NEW.failed_at, NEW.parked_at),
+                NEW.key_hash, NEW.owner, NEW.size, NEW.replay, NEW.state = 'discarded',
+                NEW.place IS NOT NULL,
                 coalesce(NEW.reason IN ('conflict', 'in_doubt'), false),
                 left(encode(sha256(convert_to(
                     concat(NEW.reason, '/', NEW.sqlstate, '/', txbox.cause_text(NEW.error)),
@@ -99,7 +101,7 @@ WHEN (NEW.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_lette
 
 CREATE TRIGGER dead_letter_changed AFTER UPDATE ON txbox.parked FOR EACH ROW
 WHEN ((OLD.state IN ('dead', 'discarded') OR NEW.state IN ('dead', 'discarded'))
-      AND (OLD.state, OLD.failed_at) IS DISTINCT FROM (NEW.state, NEW.failed_at))
+      AND (OLD.state, OLD.failed_at, OLD.size) IS DISTINCT FROM (NEW.state, NEW.failed_at, NEW.size))
 EXECUTE FUNCTION txbox.copy_dead_letter();
 
 CREATE TRIGGER dead_letter_gone AFTER DELETE ON txbox.parked FOR EACH ROW
@@ -129,8 +131,20 @@ LANGUAGE sql STABLE PARALLEL SAFE AS $$
                                   FROM txbox.parked WHERE number = letter.number))
       AND (f->'since' IS NULL OR failed_at >= to_timestamp((f->>'since')::float8))
       AND (f->'until' IS NULL OR failed_at <= to_timestamp((f->>'until')::float8))
-      AND (f->'as_of' IS NULL OR changed_at <= to_timestamp((f->>'as_of')::float8))
+      -- A snapshot, because a time would let in what had been written but not yet committed.
+      -- A transaction from the future is one of the cluster that this was restored from.
+      AND (f->'as_of' IS NULL OR pg_visible_in_snapshot(xact, (f->>'as_of')::pg_snapshot)
+           OR xact >= pg_snapshot_xmax(pg_current_snapshot()))
       AND (f->'replay' IS NULL OR replay = (f->>'replay')::bigint)
+$$;
+
+-- The messages that hold their key while they are retried or blocked. They are no letters, so a
+-- filter matches them only by owner, topic and key.
+CREATE FUNCTION txbox.failing_heads(f jsonb) RETURNS TABLE (number bigint, owner int, key_hash bigint)
+LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
+    SELECT number, owner, key_hash FROM txbox.parked JOIN txbox.owner ON owner.id = parked.owner
+    WHERE due_at IS NOT NULL AND place IS NOT NULL AND state IN ('retrying', 'blocked')
+      AND f <@ jsonb_build_object(kind, name, 'topic', encode(topic, 'hex'), 'key', encode(key, 'hex'))
 $$;
 
 -- The id of a consumer or route that must exist, since a mistyped name would look like good news.
@@ -153,6 +167,21 @@ LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
     SELECT owner, key_hash, count(*) FROM txbox.parked WHERE state = 'waiting' GROUP BY 1, 2
 $$;
 
+-- Parked rows by owner and state. It reads no dead letter's wide row, and no other owner's.
+CREATE FUNCTION txbox.census(owners int[])
+RETURNS TABLE (owner int, state text, messages bigint, bytes bigint)
+LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
+    SELECT owner, CASE WHEN is_discarded THEN 'discarded' ELSE 'dead' END, count(*), sum(size)
+    FROM txbox.dead_letter WHERE owner = ANY (owners) GROUP BY owner, is_discarded
+    UNION ALL
+    SELECT owner, 'waiting', count(*), sum(size)
+    FROM txbox.parked WHERE owner = ANY (owners) AND state = 'waiting' GROUP BY owner
+    UNION ALL
+    SELECT owner, state, count(*), sum(size)
+    FROM txbox.parked WHERE owner = ANY (owners) AND due_at IS NOT NULL AND state <> 'waiting'
+    GROUP BY owner, state
+$$;
+
 -- A parked row as listings show it. Another producer's fields can be of any length.
 CREATE FUNCTION txbox.describe_letter(wanted bigint) RETURNS json
 LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET jit = off
@@ -168,8 +197,8 @@ BEGIN
             'failed_at', p.failed_at, 'age', extract(epoch FROM now() - p.failed_at)::bigint,
             'published_at', p.published_at, 'holds_key', p.place IS NOT NULL,
             'followers', (SELECT count(*) FROM txbox.parked
-                          WHERE d.holds_key AND owner = p.owner AND key_hash = p.key_hash
-                            AND state = 'waiting'),
+                          WHERE p.place IS NOT NULL AND p.state <> 'waiting' AND owner = p.owner
+                            AND key_hash = p.key_hash AND state = 'waiting'),
             'needs_override', coalesce(d.needs_override, false))
         FROM txbox.parked p
         JOIN txbox.owner o ON o.id = p.owner

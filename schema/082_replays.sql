@@ -106,6 +106,9 @@ BEGIN
         SET died = died + 1,
             halted = coalesce(halted, CASE WHEN OLD.replay_cue = 0 THEN 'stopped' END)
         WHERE id = OLD.replay;
+    ELSIF NEW.state = 'blocked' THEN
+        -- Batches released during an outage would all be due at its end, whatever the rate.
+        SELECT next_batch INTO next_batch FROM txbox.replay WHERE id = OLD.replay AND rate IS NULL;
     ELSIF TG_OP = 'DELETE' AND OLD.replay_cue = 0 THEN
         UPDATE txbox.replay SET trial_left = trial_left - 1 WHERE id = OLD.replay
         RETURNING CASE WHEN trial_left = 0 THEN 1 END INTO next_batch;
@@ -141,11 +144,16 @@ LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
     ), under_way AS (
         SELECT coalesce(sum(letters), 0) AS letters, coalesce(sum(failing), 0) AS failing,
                coalesce(json_agg(kind || ' ' || name) FILTER (WHERE is_absent), '[]') AS absent,
-               coalesce(bool_and(is_absent), false) AS stalled
+               coalesce(json_agg(kind || ' ' || name) FILTER (WHERE is_paused), '[]') AS paused,
+               coalesce(bool_and(is_absent OR is_paused), false) AS stalled
         FROM by_owner JOIN txbox.owner ON owner.id = by_owner.owner,
-        LATERAL (SELECT NOT EXISTS (
-            SELECT FROM txbox.instances WHERE state <> 'down' AND consumer IS NOT DISTINCT FROM
-                CASE WHEN kind = 'consumer' THEN owner.name END) AS is_absent) presence)
+        LATERAL (SELECT count(*) = 0 AS is_absent,
+                        bool_and(txbox.is_paused(consumer, instances.name)) IS TRUE
+                            OR EXISTS (SELECT FROM txbox.route WHERE id = owner.id AND paused)
+                            AS is_paused
+                 FROM txbox.instances
+                 WHERE state <> 'down' AND consumer IS NOT DISTINCT FROM
+                     CASE WHEN kind = 'consumer' THEN owner.name END) presence)
     SELECT json_build_object(
         'replay', id,
         'state', CASE WHEN halted IS NOT NULL THEN halted WHEN pending = 0 THEN 'done'
@@ -153,7 +161,8 @@ LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
         'finished', pending = 0, 'selected', selected,
         'applied', released - letters - died - withdrawn, 'died', died,
         'cancelled', withdrawn + unreleased - queued, 'skipped', skipped, 'pending', pending,
-        'failing', failing, 'not_running', absent, 'stalled', stalled, 'started_at', started_at,
+        'failing', failing, 'not_running', absent, 'paused', paused, 'stalled', stalled,
+        'started_at', started_at,
         'age', extract(epoch FROM now() - started_at)::bigint, 'author', author, 'why', why,
         'selection', selection, 'rate', rate, 'trial', trial, 'override', override)
     FROM txbox.replay, under_way,

@@ -22,7 +22,8 @@ BEGIN
     END IF;
     IF owner_kind = 'consumer' THEN
         UPDATE txbox.claim SET purged = NULL
-        WHERE owner = new_owner AND id = txbox.claim_id(new_id) AND purged;
+        WHERE owner = new_owner AND id = txbox.claim_id(new_id) AND purged
+          AND (digest <> nullif(new_digest, 0)) IS NOT TRUE;
         IF NOT FOUND AND EXISTS (
             SELECT FROM txbox.claim_ids(new_owner, ARRAY[new_id], ARRAY[new_digest], true))
         THEN

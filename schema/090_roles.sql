@@ -70,7 +70,7 @@ INSERT INTO txbox.access VALUES
     ('throughput',         '',   '',     '',      'r'),
     ('settings_version',   '',   'r',    'r',     'ra'),
 
-    ('dead_letter',        '',   '',     '',      'r'),
+    ('dead_letter',        '',   'r',    'r',     'r'),
     ('queued_letter',      '',   '',     '',      'r'),
     ('audit',              '',   '',     '',      'raw'),
     ('replay',             '',   '',     '',      'raw'),

@@ -46,7 +46,8 @@ static txbox_code pick_only(const PGresult *rows, int64_t *number, txbox_error *
 {
     int count = PQntuples(rows);
     if (count == 0)
-        return txbox_error_set(err, TXBOX_NOT_FOUND, "no such dead letter; see: txbox dlq list");
+        return txbox_error_set(err, TXBOX_NOT_FOUND,
+                               "no such dead letter; see: txbox dlq list, or txbox trace ID");
     *number = txbox_row_int(rows, 0, 0);
     if (count == 1)
         return TXBOX_OK;

@@ -12,7 +12,7 @@ WITH cause AS (
     FROM (SELECT * FROM cause ORDER BY letters DESC, cause, owner LIMIT $2) cut)
 SELECT json_build_object(
     'letters', coalesce(sum(letters), 0), 'followers', coalesce(sum(followers), 0),
-    'cause_count', count(*), 'as_of', statement_timestamp(),
+    'cause_count', count(*), 'as_of', pg_current_snapshot(),
     'causes', (
         SELECT coalesce(json_agg(json_build_object(
             'cause', cause, 'kind', letter->'kind', 'owner', letter->'owner',
@@ -40,10 +40,14 @@ SELECT json_build_object(
 FROM page;
 
 -- name: held_keys
+WITH holder AS (
+    SELECT number, owner, key_hash FROM txbox.dead_letters($1) WHERE holds_key
+    UNION ALL
+    SELECT number, owner, key_hash FROM txbox.failing_heads($1))
 SELECT coalesce(json_agg(txbox.describe_letter(number) ORDER BY followers DESC, number), '[]')
 FROM (SELECT number, coalesce(followers, 0) AS followers
-      FROM txbox.dead_letters($1) LEFT JOIN txbox.follower_counts() USING (owner, key_hash)
-      WHERE holds_key ORDER BY 2 DESC, number LIMIT $2) longest;
+      FROM holder LEFT JOIN txbox.follower_counts() USING (owner, key_hash)
+      ORDER BY 2 DESC, number LIMIT $2) longest;
 
 -- name: audit
 SELECT coalesce(json_agg(latest ORDER BY entry DESC), '[]')

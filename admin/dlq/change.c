@@ -55,8 +55,7 @@ static bool lost_a_lock(const txbox_error *err)
 static txbox_code freeze_now(txbox_db *db, txbox_dlq_filter *filter, txbox_error *err)
 {
     PGresult *rows = NULL;
-    txbox_code rc =
-        txbox_db_query(db, &rows, err, "SELECT to_json(now() AT TIME ZONE 'UTC') #>> '{}'");
+    txbox_code rc = txbox_db_query(db, &rows, err, "SELECT pg_current_snapshot()::text");
     if (rc == TXBOX_OK)
         rc = txbox_dlq_filter_freeze(filter, txbox_row_text(rows, 0, 0), err);
     PQclear(rows);

@@ -31,7 +31,8 @@ txbox_code txbox_dlq_summary(txbox_db *db, const txbox_dlq_filter *filter, int64
 txbox_code txbox_dlq_list(txbox_db *db, const txbox_dlq_filter *filter, int64_t after,
                           int64_t limit, json_t **page, txbox_error *err);
 
-/* [LETTER]: those that hold their key, the one with most followers first. */
+/* [LETTER]: those that hold their key, the one with most followers first. Messages that hold one
+ * while "retrying" or "blocked" are among them, with no "cause". */
 txbox_code txbox_dlq_held_keys(txbox_db *db, const txbox_dlq_filter *filter, int64_t limit,
                                json_t **letters, txbox_error *err);
 
@@ -82,10 +83,11 @@ txbox_code txbox_dlq_audit(txbox_db *db, int64_t before, int64_t limit, json_t *
  *   {"replay", "state": "trial" | "running" | "done" | "stopped" | "cancelled", "finished",
  *    "started_at", "age", "author", "why", "selection", "rate", "trial", "override",
  *    "selected", "applied", "died", "cancelled", "skipped", "pending", "failing",
- *    "not_running": ["consumer billing"], "stalled"}
+ *    "not_running": ["consumer billing"], "paused": likewise, "stalled"}
  * selected = applied + died + cancelled + skipped + pending. "stopped" means that its trial failed.
  * Skipped letters were discarded before their turn. Of the pending, "failing" have failed again and
- * are being retried. "stalled" means that nothing will happen until one of "not_running" starts. */
+ * are being retried. "stalled" means that every owner with pending letters is paused or not
+ * running. */
 typedef struct {
     double rate;   /* letters a second; 0 for no limit */
     int64_t trial; /* this many go first, and the rest only if all of them are applied */

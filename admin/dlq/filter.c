@@ -142,12 +142,10 @@ const char *txbox_dlq_filter_get(const txbox_dlq_filter *filter, const char *nam
 
 txbox_code txbox_dlq_filter_freeze(txbox_dlq_filter *filter, const char *as_of, txbox_error *err)
 {
-    json_t *limit = NULL;
-    if (json_object_get(filter->parsed, "as_of") != NULL)
-        return TXBOX_OK;
-    if (parse_time(as_of, &limit, err) != TXBOX_OK)
-        return txbox_error_wrap(err, "as_of");
-    put(&filter->parsed, "as_of", limit);
+    if (as_of[0] == '\0' || as_of[strspn(as_of, "0123456789:,")] != '\0')
+        return txbox_error_set(err, TXBOX_INVALID, "as_of: give that of a summary or a plan");
+    if (json_object_get(filter->parsed, "as_of") == NULL)
+        put(&filter->parsed, "as_of", json_string(as_of));
     return TXBOX_OK;
 }
 

@@ -29,8 +29,8 @@ txbox_code txbox_dlq_filter_set(txbox_dlq_filter *filter, const char *name, cons
 /* The value as it was given, or NULL. */
 const char *txbox_dlq_filter_get(const txbox_dlq_filter *filter, const char *name);
 
-/* Leaves out what came after a summary's "as_of", so that a change covers no more than was shown.
- * Only the first call counts. */
+/* Leaves out what the summary or plan with this "as_of" did not see, so that a change covers no
+ * more than was shown. Only the first call counts. */
 txbox_code txbox_dlq_filter_freeze(txbox_dlq_filter *filter, const char *as_of, txbox_error *err);
 
 /* Refuses a filter that names any other state. */

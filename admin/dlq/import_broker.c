@@ -1,9 +1,11 @@
 /* Draining another system's dead-letter topic or queue. */
 #include "admin/dlq/intake.h"
+#include "admin/dlq/intake.sql.h"
 #include "admin/dlq/provenance.h"
 #include "core/base/clock.h"
 #include "core/base/identity.h"
 #include "core/broker/source.h"
+#include "core/store/row.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -133,6 +135,21 @@ static txbox_code run(drain *self, int64_t idle_ms, txbox_error *err)
     return rc;
 }
 
+/* Imported letters hold no keys, so the consumer would apply later messages ahead of them. */
+static txbox_code refuse_live_source(txbox_db *db, const txbox_dlq_import *import, txbox_error *err)
+{
+    PGresult *rows = NULL;
+    txbox_code rc =
+        txbox_db_query(db, &rows, err, sql_live_reader, import->source, import->consumer);
+    if (rc == TXBOX_OK && PQntuples(rows) > 0)
+        rc = txbox_error_set(
+            err, TXBOX_INVALID,
+            "consumer %s gets its live messages from there; name a dead-letter topic or queue",
+            txbox_row_text(rows, 0, 0));
+    PQclear(rows);
+    return rc;
+}
+
 txbox_code txbox_dlq_import_broker(txbox_db *db, const txbox_dlq_import *import, int64_t idle_ms,
                                    txbox_dlq_import_counts *counts, txbox_error *err)
 {
@@ -145,6 +162,8 @@ txbox_code txbox_dlq_import_broker(txbox_db *db, const txbox_dlq_import *import,
     txbox_subscription subscription = {group, &import->source, 1, .foreign = true};
     drain self = {.import = import, .counts = counts};
     txbox_code rc = txbox_intake_init(&self.intake, db, import, err);
+    if (rc == TXBOX_OK)
+        rc = refuse_live_source(db, import, err);
     if (rc == TXBOX_OK)
         rc = txbox_source_open(&self.source, import->settings, &subscription, err);
     if (rc == TXBOX_OK) {

@@ -18,3 +18,8 @@ WITH named AS (
 SELECT made.title, other.title
 FROM named made LEFT JOIN named other ON other.likeness = made.likeness AND other.id < made.id
 WHERE made.is_new ORDER BY other.title NULLS LAST LIMIT 1;
+
+-- name: live_reader
+-- A consumer that gets its work from the queue $1, or the consumer $2 if it reads the topic $1.
+SELECT name FROM txbox.consumer JOIN txbox.owner ON owner.id = consumer.owner
+WHERE name = $1 OR (name = $2 AND $1 = ANY (topics));

@@ -3,7 +3,7 @@ SELECT json_build_object(
     'selected', count(*) FILTER (WHERE NOT is_queued AND NOT is_barred),
     'needs_override', count(*) FILTER (WHERE NOT is_queued AND is_barred),
     'already_queued', count(*) FILTER (WHERE is_queued),
-    'as_of', statement_timestamp())
+    'as_of', pg_current_snapshot())
 FROM (SELECT queued.number IS NOT NULL AS is_queued, needs_override AND NOT $2 AS is_barred
       FROM txbox.dead_letters($1) LEFT JOIN txbox.queued_letter queued USING (number)) letter;
 

@@ -30,20 +30,25 @@ void dlq_print_causes(const json_t *summary, bool as_json)
     const json_t *causes = json_object_get(summary, "causes");
     cli_print_rows(columns, causes, as_json);
     fflush(stdout);
-    int64_t more = dlq_number(summary, "cause_count") - (int64_t)json_array_size(causes);
+    int64_t more = cli_number(summary, "cause_count") - (int64_t)json_array_size(causes);
     if (more > 0)
         cli_remark("... and %" PRId64 " smaller cause%s.", more, dlq_plural(more));
 }
 
-static void suggest_next(const json_t *summary)
+/* Consumers can share a cause, and a conflict or a discarded letter is not for replaying unseen. */
+static void suggest_next(const dlq_context *dlq, const json_t *summary)
 {
     const json_t *largest = json_array_get(json_object_get(summary, "causes"), 0);
-    int64_t letters = dlq_number(summary, "letters"), followers = dlq_number(summary, "followers");
+    int64_t letters = cli_number(summary, "letters"), followers = cli_number(summary, "followers");
     cli_remark("%" PRId64 " letter%s, with %" PRId64 " message%s waiting behind. Next:", letters,
                dlq_plural(letters), followers, dlq_plural(followers));
     cli_remark("  txbox dlq show --number %" PRId64,
-               dlq_number(json_object_get(largest, "example"), "number"));
-    cli_remark("  txbox dlq replay --cause %s --trial 10 --wait", dlq_text(largest, "cause"));
+               cli_number(json_object_get(largest, "example"), "number"));
+    if (!json_is_true(json_object_get(largest, "needs_override")) &&
+        txbox_dlq_filter_get(&dlq->filter, "state") == NULL)
+        cli_remark("  txbox dlq replay --%s %s --cause %s --trial 10 --wait",
+                   cli_text(largest, "kind"), cli_text(largest, "owner"),
+                   cli_text(largest, "cause"));
 }
 
 static txbox_code summarise(dlq_context *dlq)
@@ -54,10 +59,10 @@ static txbox_code summarise(dlq_context *dlq)
         txbox_dlq_summary(dlq->db, &dlq->filter, limit, &summary, dlq->err) != TXBOX_OK)
         return dlq->err->code;
     dlq_print_causes(summary, dlq->flags.json != NULL);
-    if (dlq->flags.json == NULL && dlq_number(summary, "letters") == 0)
+    if (dlq->flags.json == NULL && cli_number(summary, "letters") == 0)
         cli_remark("No dead letters%s.", dlq->filter.given != NULL ? " match" : "");
     else if (dlq->flags.json == NULL)
-        suggest_next(summary);
+        suggest_next(dlq, summary);
     json_decref(summary);
     return TXBOX_OK;
 }
@@ -103,7 +108,7 @@ static txbox_code list(dlq_context *dlq)
         const json_t *letters = json_object_get(page, "letters");
         cli_print_rows(columns, letters, dlq->flags.json != NULL);
         shown += (int64_t)json_array_size(letters);
-        after = dlq_number(page, "next");
+        after = cli_number(page, "next");
         json_decref(page);
     } while (after != 0 && shown < left && !ferror(stdout));
 
@@ -152,7 +157,9 @@ static txbox_code list_keys(dlq_context *dlq)
         {"FOLLOWERS", "followers", CLI_COUNT},
         {"AGE", "age", CLI_DURATION},
         {"HELD BY", "id", CLI_TEXT, 64},
-        {"CAUSE", "cause"},
+        {"NUMBER", "number"},
+        {"STATE", "state"},
+        {"ERROR", "error", CLI_TEXT, 80},
         {0},
     };
     int64_t limit;
@@ -160,7 +167,8 @@ static txbox_code list_keys(dlq_context *dlq)
     if (read_limit(dlq, &limit) != TXBOX_OK ||
         txbox_dlq_held_keys(dlq->db, &dlq->filter, limit, &letters, dlq->err) != TXBOX_OK)
         return dlq->err->code;
-    print_page(dlq, columns, letters, limit, "No dead letter holds a key.");
+    print_page(dlq, columns, letters, limit,
+               dlq->filter.given != NULL ? "No held key matches." : "No key is held.");
     return TXBOX_OK;
 }
 
@@ -169,7 +177,8 @@ txbox_code dlq_keys(cli_context *cli)
     static const dlq_command command = {
         {.usage = "txbox dlq keys [FLAGS]",
          .about =
-             "Lists the keys that dead letters hold, the one with most messages waiting first.",
+             "Lists the held keys, the one with most messages waiting first. A key is held by a\n"
+             "dead letter, or by a message that is being retried or is blocked.",
          .examples = "  txbox dlq keys --consumer billing\n"},
         DLQ_FILTER | DLQ_LIMIT | DLQ_JSON,
         list_keys,

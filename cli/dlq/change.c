@@ -22,7 +22,7 @@ static txbox_code preview(dlq_context *dlq, const change_kind *kind, json_t **su
     if (rc == TXBOX_OK)
         rc = txbox_dlq_summary(dlq->db, &shown, PREVIEW_CAUSES, summary, dlq->err);
     if (rc == TXBOX_OK)
-        rc = txbox_dlq_filter_freeze(&dlq->filter, dlq_text(*summary, "as_of"), dlq->err);
+        rc = txbox_dlq_filter_freeze(&dlq->filter, cli_text(*summary, "as_of"), dlq->err);
     txbox_dlq_filter_free(&shown);
     return rc;
 }
@@ -40,7 +40,7 @@ static txbox_code change(dlq_context *dlq, const change_kind *kind)
 {
     json_t *summary = NULL;
     txbox_code rc = preview(dlq, kind, &summary);
-    int64_t count = dlq_number(summary, "letters");
+    int64_t count = cli_number(summary, "letters");
     if (rc == TXBOX_OK && dlq->flags.json == NULL)
         dlq_print_causes(summary, false);
     json_decref(summary);
@@ -119,8 +119,8 @@ txbox_code dlq_purge(cli_context *cli)
         {.usage = "txbox dlq purge [ID] [FLAGS]",
          .about =
              "Deletes discarded letters for good, with the payloads that their edits replaced.",
-         .examples = "  txbox dlq export --state discarded --until 30d --output old.jsonl\n"
-                     "  txbox dlq purge --until 30d --yes\n",
+         .examples = "  txbox dlq export --state discarded --until 2027-01-01 --output old.jsonl\n"
+                     "  txbox dlq purge --until 2027-01-01 --yes\n",
          .operands_max = 1},
         DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
         purge,

@@ -16,7 +16,7 @@ txbox_code cli_dlq(cli_context *cli)
         {"summary", "Group the dead letters by cause", dlq_summary},
         {"list", "List dead letters", dlq_list},
         {"show", "Show one, with its headers, payload and history", dlq_show},
-        {"keys", "List the keys that dead letters hold", dlq_keys},
+        {"keys", "List the held keys, and what holds each", dlq_keys},
         {"replay", "Try dead letters again", dlq_replay},
         {"replays", "List replays, or follow one", dlq_replays},
         {"cancel", "Stop a replay", dlq_cancel},
@@ -159,7 +159,7 @@ txbox_code dlq_confirm(dlq_context *dlq, const char *verb, int64_t letters, bool
 
 txbox_code dlq_nothing_matches(dlq_context *dlq, const char *remark)
 {
-    if (dlq->operand != NULL)
+    if (names_a_letter(dlq))
         return txbox_error_set(dlq->err, TXBOX_NOT_FOUND, "%s", remark);
     cli_remark("%s", remark);
     return TXBOX_OK;

@@ -65,16 +65,6 @@ txbox_code dlq_nothing_matches(dlq_context *dlq, const char *remark);
 /* Prints the table of a summary's causes. */
 void dlq_print_causes(const json_t *summary, bool as_json);
 
-static inline int64_t dlq_number(const json_t *object, const char *field)
-{
-    return json_integer_value(json_object_get(object, field));
-}
-
-static inline const char *dlq_text(const json_t *object, const char *field)
-{
-    return json_string_value(json_object_get(object, field));
-}
-
 static inline const char *dlq_plural(int64_t count)
 {
     return count == 1 ? "" : "s";

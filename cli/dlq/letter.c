@@ -104,15 +104,19 @@ static void print_letter(const json_t *letter, const txbox_message *msg)
     cli_print_table(history, json_object_get(letter, "history"));
 }
 
-static txbox_code show_original(dlq_context *dlq)
+/* A number alone also reaches a message that is no longer dead, or not yet. */
+static txbox_code find_to_show(dlq_context *dlq, int64_t *number)
 {
-    /* By number, it can be had even after the letter has been applied. */
     const char *given = txbox_dlq_filter_get(&dlq->filter, "number");
-    int64_t number = 0;
+    return given != NULL && json_object_size(dlq->filter.given) == 1
+               ? dlq_count(dlq, "--number", given, number)
+               : find(dlq, number);
+}
+
+static txbox_code show_original(dlq_context *dlq, int64_t number)
+{
     txbox_buffer payload = {0};
-    txbox_code rc = given != NULL ? dlq_count(dlq, "--number", given, &number) : find(dlq, &number);
-    if (rc == TXBOX_OK)
-        rc = txbox_dlq_original(dlq->db, number, &payload, dlq->err);
+    txbox_code rc = txbox_dlq_original(dlq->db, number, &payload, dlq->err);
     print_raw(txbox_buffer_bytes(&payload));
     txbox_buffer_free(&payload);
     return rc;
@@ -120,13 +124,15 @@ static txbox_code show_original(dlq_context *dlq)
 
 static txbox_code show(dlq_context *dlq)
 {
-    if (dlq->flags.original != NULL)
-        return show_original(dlq);
     int64_t number = 0;
+    if (find_to_show(dlq, &number) != TXBOX_OK)
+        return dlq->err->code;
+    if (dlq->flags.original != NULL)
+        return show_original(dlq, number);
+
     json_t *letter = NULL;
     txbox_message *msg = NULL;
-    if (find(dlq, &number) != TXBOX_OK ||
-        txbox_dlq_show(dlq->db, number, &letter, &msg, dlq->err) != TXBOX_OK)
+    if (txbox_dlq_show(dlq->db, number, &letter, &msg, dlq->err) != TXBOX_OK)
         return dlq->err->code;
     if (dlq->flags.raw != NULL)
         print_raw(msg->payload);

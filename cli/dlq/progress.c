@@ -36,11 +36,11 @@ static void print_counts(FILE *out, const json_t *progress)
                                             {"pending", "pending"},
                                             {"failing", "of them failing again"}};
     fprintf(out, "Replay %" PRId64 " (%s): %" PRId64 " of %" PRId64 " applied",
-            dlq_number(progress, "replay"), dlq_text(progress, "state"),
-            dlq_number(progress, "applied"), dlq_number(progress, "selected"));
+            cli_number(progress, "replay"), cli_text(progress, "state"),
+            cli_number(progress, "applied"), cli_number(progress, "selected"));
     for (size_t i = 0; i < TXBOX_LENGTH(counts); i++) {
-        if (dlq_number(progress, counts[i][0]) > 0)
-            fprintf(out, ", %" PRId64 " %s", dlq_number(progress, counts[i][0]), counts[i][1]);
+        if (cli_number(progress, counts[i][0]) > 0)
+            fprintf(out, ", %" PRId64 " %s", cli_number(progress, counts[i][0]), counts[i][1]);
     }
 }
 
@@ -89,14 +89,18 @@ static txbox_code await_end(dlq_context *dlq, int64_t replay, int64_t wait_ms, j
 
 static void advise(const json_t *progress)
 {
-    int64_t replay = dlq_number(progress, "replay");
+    int64_t replay = cli_number(progress, "replay");
     const json_t *absent = json_object_get(progress, "not_running");
     for (size_t i = 0; i < json_array_size(absent); i++)
         cli_remark("The %s is not running. The replay goes on when it starts.",
                    json_string_value(json_array_get(absent, i)));
-    if (strcmp(dlq_text(progress, "state"), "stopped") == 0)
+    const json_t *paused = json_object_get(progress, "paused");
+    for (size_t i = 0; i < json_array_size(paused); i++)
+        cli_remark("The %s is paused. The replay goes on when it is resumed.",
+                   json_string_value(json_array_get(paused, i)));
+    if (strcmp(cli_text(progress, "state"), "stopped") == 0)
         cli_remark("The trial failed, so the other letters were left alone.");
-    if (dlq_number(progress, "died") > 0)
+    if (cli_number(progress, "died") > 0)
         cli_remark("To see why: txbox dlq summary --replay %" PRId64, replay);
     if (!is(progress, "finished"))
         cli_remark("To follow it: txbox dlq replays %" PRId64 " --wait", replay);
@@ -106,7 +110,7 @@ static cli_exit outcome(const json_t *progress)
 {
     if (!is(progress, "finished"))
         return CLI_EXIT_UNAVAILABLE;
-    bool went_wrong = dlq_number(progress, "died") + dlq_number(progress, "cancelled") > 0;
+    bool went_wrong = cli_number(progress, "died") + cli_number(progress, "cancelled") > 0;
     return went_wrong ? CLI_EXIT_FAILED : CLI_EXIT_OK;
 }
 

@@ -19,6 +19,8 @@ static txbox_code read_options(dlq_context *dlq, txbox_dlq_replay_options *optio
 static txbox_code explain(dlq_context *dlq, const json_t *plan)
 {
     json_t *summary = NULL;
+    if (txbox_dlq_filter_freeze(&dlq->filter, cli_text(plan, "as_of"), dlq->err) != TXBOX_OK)
+        return dlq->err->code;
     if (dlq->flags.json == NULL) {
         if (txbox_dlq_summary(dlq->db, &dlq->filter, PREVIEW_CAUSES, &summary, dlq->err) !=
             TXBOX_OK)
@@ -26,23 +28,23 @@ static txbox_code explain(dlq_context *dlq, const json_t *plan)
         dlq_print_causes(summary, false);
         json_decref(summary);
     }
-    if (dlq_number(plan, "needs_override") > 0)
+    if (cli_number(plan, "needs_override") > 0)
         cli_remark("Left out: %" PRId64 " in conflict or in doubt. Look at each; if it must run, "
                    "add --override.",
-                   dlq_number(plan, "needs_override"));
-    if (dlq_number(plan, "already_queued") > 0)
+                   cli_number(plan, "needs_override"));
+    if (cli_number(plan, "already_queued") > 0)
         cli_remark("Left out: %" PRId64 " already in a replay. See: txbox dlq replays",
-                   dlq_number(plan, "already_queued"));
-    return txbox_dlq_filter_freeze(&dlq->filter, dlq_text(plan, "as_of"), dlq->err);
+                   cli_number(plan, "already_queued"));
+    return TXBOX_OK;
 }
 
 static txbox_code replay_nothing(dlq_context *dlq, const json_t *plan)
 {
     if (dlq->flags.json != NULL)
         cli_print_json(plan);
-    if (dlq_number(plan, "needs_override") > 0)
+    if (cli_number(plan, "needs_override") > 0)
         dlq->cli->status = CLI_EXIT_FAILED;
-    if (dlq_number(plan, "needs_override") + dlq_number(plan, "already_queued") > 0)
+    if (cli_number(plan, "needs_override") + cli_number(plan, "already_queued") > 0)
         return TXBOX_OK;
     return dlq_nothing_matches(dlq, "No dead letters match. For replays under way, see: "
                                     "txbox dlq replays");
@@ -51,7 +53,7 @@ static txbox_code replay_nothing(dlq_context *dlq, const json_t *plan)
 static txbox_code start(dlq_context *dlq, const txbox_dlq_replay_options *options,
                         const json_t *plan, int64_t wait_ms)
 {
-    int64_t selected = dlq_number(plan, "selected"), replay = 0;
+    int64_t selected = cli_number(plan, "selected"), replay = 0;
     if (selected == 0)
         return replay_nothing(dlq, plan);
     if (dlq->flags.dry_run != NULL) {
@@ -98,7 +100,7 @@ txbox_code dlq_replay(cli_context *cli)
          .about =
              "Gives dead letters a fresh set of attempts, each at the consumer or route where\n"
              "it failed. With --wait it exits 0 if all were applied, 1 if any died again or\n"
-             "was cancelled, and 3 if nothing is running to apply them.",
+             "was cancelled, and 3 if what should apply them is paused or not running.",
          .examples =
              "  txbox dlq replay --consumer billing --yes --wait\n"
              "  txbox dlq replay --cause 23503 --dry-run\n"

@@ -10,6 +10,7 @@ typedef struct {
     const txbox_syntax *syntax;
     txbox_options *options;
     char **next, **end; /* the words not yet read */
+    uint64_t seen;      /* a bit for each of the syntax's own flags */
 } parser;
 
 static const txbox_flag *own_flags(const txbox_syntax *syntax)
@@ -64,6 +65,12 @@ static txbox_code take_own(parser *p, const txbox_flag *own, const char *flag, c
         value = own->name;
     if (need_value(p, flag, &value, err) != TXBOX_OK)
         return err->code;
+
+    /* Keeping only the last would drop a filter from a change without a word. */
+    uint64_t bit = UINT64_C(1) << (own - p->syntax->flags);
+    if ((p->seen & bit) && strcmp(*own->value, value) != 0)
+        return txbox_error_set(err, TXBOX_INVALID, "%s is given twice, and takes one value", flag);
+    p->seen |= bit;
     *own->value = value;
     return TXBOX_OK;
 }

@@ -16,7 +16,7 @@ typedef struct {
     const char *usage;       /* "txbox dlq show ID [FLAGS]" */
     const char *about;       /* a short paragraph */
     const char *examples;    /* lines, each indented by two spaces */
-    const txbox_flag *flags; /* ends with {0}; may be NULL */
+    const txbox_flag *flags; /* at most 64, ending with {0}; may be NULL */
     unsigned settings;       /* which settings the help lists, besides the common ones */
     size_t operands_min;
     size_t operands_max;

@@ -22,6 +22,7 @@ enum {
 
 typedef struct {
     const char *event;
+    txbox_log_level level;
     int64_t window_ends_ms;
     int64_t lines;
     int64_t skipped;
@@ -47,9 +48,10 @@ static throttle *throttle_of(const char *event)
 }
 
 /* The next line that passes says how many were skipped before it. */
-static bool admit(const char *event, int64_t *skipped)
+static bool admit(txbox_log_level level, const char *event, int64_t *skipped)
 {
     throttle *state = throttle_of(event);
+    state->level = level;
     int64_t now_ms = txbox_now_ms();
     if (now_ms >= state->window_ends_ms) {
         state->window_ends_ms = now_ms + STORM_WINDOW_MS;
@@ -128,6 +130,21 @@ static void format_line(txbox_buffer *line, txbox_log_level level, const char *e
     }
 }
 
+static void write_line(txbox_log_level level, const char *event, const txbox_log_context *context,
+                       const char *text, int64_t skipped)
+{
+    json_t *fields = json_object();
+    if (context != NULL)
+        add_context(fields, context);
+    add_number(fields, "similar_skipped", skipped);
+
+    txbox_buffer line = {0};
+    format_line(&line, level, event, text, fields);
+    current_writer(level, line.data, writer_user);
+    txbox_buffer_free(&line);
+    json_decref(fields);
+}
+
 void txbox_log(txbox_log_level level, const char *event, const txbox_log_context *context,
                const char *format, ...)
 {
@@ -135,23 +152,27 @@ void txbox_log(txbox_log_level level, const char *event, const txbox_log_context
         return;
     pthread_mutex_lock(&lock);
     int64_t skipped = 0;
-    if (current_writer != NULL && admit(event, &skipped)) {
+    if (current_writer != NULL && admit(level, event, &skipped)) {
         char text[TEXT_MAX];
         va_list arguments;
         va_start(arguments, format);
         vsnprintf(text, sizeof text, format, arguments);
         va_end(arguments);
 
-        json_t *fields = json_object();
-        if (context != NULL)
-            add_context(fields, context);
-        add_number(fields, "similar_skipped", skipped);
+        write_line(level, event, context, text, skipped);
+    }
+    pthread_mutex_unlock(&lock);
+}
 
-        txbox_buffer line = {0};
-        format_line(&line, level, event, text, fields);
-        current_writer(level, line.data, writer_user);
-        txbox_buffer_free(&line);
-        json_decref(fields);
+void txbox_log_report_skipped(int64_t now_ms)
+{
+    pthread_mutex_lock(&lock);
+    for (throttle *state = throttles; state < &throttles[EVENTS_MAX]; state++) {
+        if (state->skipped > 0 && now_ms >= state->window_ends_ms && current_writer != NULL) {
+            write_line(state->level, state->event, NULL, "more like this were left out",
+                       state->skipped);
+            state->skipped = 0;
+        }
     }
     pthread_mutex_unlock(&lock);
 }

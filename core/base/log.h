@@ -19,6 +19,9 @@ typedef struct {
 void txbox_log(txbox_log_level level, const char *event, const txbox_log_context *context,
                const char *format, ...) TXBOX_PRINTF(4);
 
+/* Says how many lines were skipped in each storm whose window is over at that txbox_now_ms(). */
+void txbox_log_report_skipped(int64_t now_ms);
+
 /* Applies `log.level` and `log.format`. */
 void txbox_log_configure(const txbox_settings *settings);
 

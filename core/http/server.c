@@ -9,7 +9,7 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
-enum { BODY_MAX = 32 * 1024 * 1024, CONNECTIONS_MAX = 128, IDLE_TIMEOUT_S = 30 };
+enum { BODY_MAX = 64 * 1024, CONNECTIONS_MAX = 128, IDLE_TIMEOUT_S = 30 };
 
 struct txbox_http_server {
     struct MHD_Daemon *daemon;
@@ -71,7 +71,7 @@ static enum MHD_Result check_stated_size(txbox_http_call *call)
     if (stated == NULL || strtoull(stated, NULL, 10) <= BODY_MAX)
         return MHD_YES;
     txbox_http_reply(call, MHD_HTTP_CONTENT_TOO_LARGE, "text/plain",
-                     txbox_bytes_of("the body is larger than 32 MiB\n"), NULL);
+                     txbox_bytes_of("the body is larger than 64 KiB\n"), NULL);
     return call->replied;
 }
 

@@ -14,7 +14,7 @@ typedef struct txbox_http_call txbox_http_call;
 typedef struct {
     const char *method;
     const char *path;
-    txbox_bytes body; /* a request of over 32 MiB gets 413 without reaching the handler */
+    txbox_bytes body; /* a request of over 64 KiB gets 413 without reaching the handler */
 } txbox_http_request;
 
 /* Runs on the connection's own thread, and must reply once. */

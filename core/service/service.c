@@ -8,6 +8,7 @@
 #include "core/base/metrics.h"
 #include "core/base/thread.h"
 #include "core/base/waker.h"
+#include "core/service/census.h"
 #include "core/service/live_settings.h"
 #include "core/service/probes.h"
 #include "core/service/service.sql.h"
@@ -21,8 +22,6 @@
 #include <unistd.h>
 
 enum {
-    /* Counting parked rows takes at most one part in this many of the time. */
-    CENSUS_SHARE = 50,
     STARTING_HEARTBEAT_MS = 100,
     LAST_HEARTBEAT_MS = 1000,
 };
@@ -33,18 +32,17 @@ struct txbox_service {
     char *name;
     char *consumer;
     txbox_http_server *http;
+    txbox_census *census;
 
     txbox_db *db;
     txbox_health *health;
     int64_t settings_version;
-    int64_t census_due_ms;
 
     pthread_t thread;
     txbox_waker waker;
     atomic_bool is_configured;
     atomic_bool is_draining;
     atomic_bool is_stopping;
-    _Atomic int64_t parked_bytes;
 };
 
 static bool has_started(void)
@@ -93,29 +91,6 @@ static txbox_code take_up_settings(txbox_service *service, int64_t version, txbo
     return TXBOX_OK;
 }
 
-static txbox_code take_census(txbox_service *service, txbox_error *err)
-{
-    int64_t start_ms = txbox_now_ms();
-    if (start_ms < service->census_due_ms)
-        return TXBOX_OK;
-    PGresult *rows = NULL;
-    txbox_code rc = txbox_db_query(service->db, &rows, err, sql_census, service->consumer);
-    service->census_due_ms = start_ms + (txbox_now_ms() - start_ms) * CENSUS_SHARE;
-
-    for (int row = 0; row < PQntuples(rows); row++) {
-        const char *kind = txbox_row_text(rows, row, 0), *owner = txbox_row_text(rows, row, 1);
-        txbox_series_set(
-            txbox_series_of(parked_messages, kind, owner, txbox_row_text(rows, row, 2)),
-            (double)txbox_row_int(rows, row, 3));
-        service->parked_bytes = txbox_row_int(rows, row, 4);
-        txbox_series_set(txbox_series_of(parked_bytes, kind, owner), (double)service->parked_bytes);
-        txbox_series_set(txbox_series_of(held_keys, kind, owner),
-                         (double)txbox_row_int(rows, row, 5));
-    }
-    PQclear(rows);
-    return rc;
-}
-
 static txbox_code beat(txbox_service *service, txbox_error *err)
 {
     if (txbox_schema_connect(service->db, err) != TXBOX_OK)
@@ -128,10 +103,8 @@ static txbox_code beat(txbox_service *service, txbox_error *err)
     txbox_code rc = report(service, phase, &settings_version, err);
     if (rc == TXBOX_OK)
         rc = take_up_settings(service, settings_version, err);
-    if (rc == TXBOX_OK) {
+    if (rc == TXBOX_OK)
         service->is_configured = true;
-        rc = take_census(service, err);
-    }
     return rc;
 }
 
@@ -148,6 +121,7 @@ static void *run(void *argument)
             if (beats < 10) /* so that status shows it up as soon as it is */
                 wait_ms = MIN(wait_ms, STARTING_HEARTBEAT_MS);
         }
+        txbox_log_report_skipped(txbox_now_ms());
         txbox_waker_sleep_us(&service->waker, wait_ms * 1000);
     }
     txbox_db_set_deadline(service->db, txbox_now_ms() + LAST_HEARTBEAT_MS);
@@ -197,6 +171,7 @@ txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
         started->id[i] = "0123456789abcdef"[(int)(txbox_random() * 16)];
     txbox_series_set(txbox_series_of(build_info, txbox_version()), 1);
     txbox_waker_init(&started->waker);
+    started->census = txbox_census_start(&settings, started->consumer);
     started->thread = txbox_thread_start("heartbeat", run, started);
     return TXBOX_OK;
 }
@@ -213,7 +188,7 @@ bool txbox_service_is_configured(const txbox_service *service)
 
 int64_t txbox_service_parked_bytes(const txbox_service *service)
 {
-    return service->parked_bytes;
+    return txbox_census_parked_bytes(service->census);
 }
 
 void txbox_service_drain(txbox_service *service)
@@ -230,7 +205,9 @@ void txbox_service_stop(txbox_service *service)
         return;
     service->is_draining = service->is_stopping = true;
     txbox_waker_wake(&service->waker);
+    txbox_census_stop(service->census);
     pthread_join(service->thread, NULL);
+    txbox_log_report_skipped(INT64_MAX);
 
     txbox_http_stop(service->http);
     txbox_health_free(service->health);

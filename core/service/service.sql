@@ -15,17 +15,3 @@ WHERE id IN (SELECT id FROM txbox.instances
              WHERE state = 'down'
                AND ((name = $1 AND consumer IS NOT DISTINCT FROM $2)
                     OR seen_at < now() - interval '1 hour'));
-
--- name: census
--- For the consumer $1, or if that is NULL for every route: its rows and bytes in each state.
-SELECT owner.kind, owner.name, states.state, coalesce(parked.messages, 0),
-       coalesce(sum(parked.bytes) FILTER (WHERE states.state <> 'discarded')
-                    OVER (PARTITION BY owner.id), 0)::bigint,
-       held.keys
-FROM txbox.owner
-CROSS JOIN LATERAL (SELECT count(*) AS keys FROM txbox.held_key WHERE owner = owner.id) held
-CROSS JOIN unnest('{scheduled,retrying,blocked,waiting,dead,discarded}'::text[]) states (state)
-LEFT JOIN (SELECT owner, state, count(*) AS messages, sum(size) AS bytes
-           FROM txbox.parked GROUP BY owner, state) parked
-    ON (parked.owner, parked.state) = (owner.id, states.state)
-WHERE CASE WHEN $1::text IS NULL THEN kind = 'route' ELSE kind = 'consumer' AND name = $1 END;

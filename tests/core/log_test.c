@@ -93,6 +93,11 @@ static void a_storm_is_throttled_without_hiding_other_events(fixture *f)
     txbox_log(TXBOX_LOG_WARN, "test.other", NULL, "once");
     assert_in_range(count_occurrences(logged, "test.storm"), 20, 40);
     assert_contains(logged, "test.other");
+
+    size_t written = count_occurrences(logged, "test.storm");
+    txbox_log_report_skipped(INT64_MAX);
+    assert_int_equal(count_occurrences(logged, "test.storm"), written + 1);
+    assert_contains(logged, "similar_skipped=");
 }
 
 static bool passes(txbox_probe probe)

@@ -259,6 +259,14 @@ static void a_live_change_is_validated_versioned_and_undone(fixture *f)
     assert_int_equal(count_occurrences(history, "@"), 5);
 }
 
+static void a_resume_says_what_is_still_paused(fixture *f)
+{
+    txbox_output(f, "pause");
+    assert_contains(run_txbox(f, "resume", "--relays").err, "paused = true for all");
+    txbox_output(f, "pause", "--relays");
+    assert_contains(run_txbox(f, "resume").err, "paused = true for relays");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +283,7 @@ int main(void)
         plain_test(a_scope_overrides_the_process_for_itself_alone),
         plain_test(a_copy_keeps_its_values_until_it_is_refreshed),
         database_test(a_live_change_is_validated_versioned_and_undone),
+        database_test(a_resume_says_what_is_still_paused),
     };
     return run_fixture_tests(tests);
 }

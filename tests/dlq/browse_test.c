@@ -56,7 +56,8 @@ static void summary_counts_letters_and_followers_by_cause(fixture *f)
 
     run_result table = run_dlq(f, "summary");
     assert_contains(table.out, "SIGSEGV");
-    assert_contains(table.err, textf("txbox dlq replay --cause %s", text_of(largest, "cause")));
+    assert_contains(table.err, textf("txbox dlq replay --consumer billing --cause %s",
+                                     text_of(largest, "cause")));
     assert_contains(run_dlq(f, "summary", "--limit", "1").err, "2 smaller causes");
 }
 
@@ -157,6 +158,29 @@ static void no_control_character_reaches_the_terminal(fixture *f)
     assert_string_equal(dlq_output(f, "show", "--number", "1", "--raw"), nasty.data);
 }
 
+static void a_key_held_by_a_retry_is_listed_too(fixture *f)
+{
+    park(f, .id = "head", .key = "k", .count = 2);
+    park(f, .id = "behind", .key = "k-2", .follows = true);
+    dlq_output(f, "replay", "head-2");
+    json_t *longest = dlq_json(f, "keys", "--consumer", "billing", "--key", "k-2");
+    assert_string_equal(text_of(longest, "state"), "retrying");
+    assert_int_equal(int_of(longest, "followers"), 1);
+    assert_string_equal(ids_in(dlq_output(f, "keys", "--json")), "head-2 head-1");
+    assert_string_equal(ids_in(dlq_output(f, "keys", "--key", "k-1", "--json")), "head-1");
+    assert_string_equal(text_of(dlq_json(f, "show", "--number", "2"), "id"), "head-2");
+}
+
+static void the_suggested_replay_is_for_one_owner_and_never_for_a_conflict(fixture *f)
+{
+    park(f, .id = "a");
+    park(f, .id = "a", .consumer = "mailer");
+    park(f, .id = "b", .reason = "conflict", .count = 2);
+    assert_contains(run_dlq(f, "summary", "--consumer", "mailer").err,
+                    "replay --consumer mailer --cause");
+    assert_lacks(run_dlq(f, "summary").err, "replay");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +190,8 @@ int main(void)
         database_test(a_bad_filter_is_refused_with_its_cause),
         database_test(a_script_gets_every_letter_and_a_table_one_page),
         database_test(held_keys_come_with_the_longest_line_first),
+        database_test(a_key_held_by_a_retry_is_listed_too),
+        database_test(the_suggested_replay_is_for_one_owner_and_never_for_a_conflict),
         database_test(show_needs_exactly_one_letter),
         database_test(no_control_character_reaches_the_terminal),
     };

@@ -1,3 +1,4 @@
+#include "admin/dlq/dlq.h"
 #include "letters.h"
 
 static void discarding_frees_the_key_and_keeps_the_claim(fixture *f)
@@ -102,6 +103,45 @@ static void every_change_says_who_when_and_why(fixture *f)
     assert_string_equal(actions, "edit replay cancel discard restore discard purge ");
 }
 
+static void a_letter_that_commits_after_the_preview_is_left_alone(fixture *f)
+{
+    park(f, .id = "shown");
+    test_db *importer = db_connect(f->db->url);
+    sql(importer,
+        "BEGIN; SELECT txbox.import_letter('consumer', 'billing', 'orders', NULL, 'unseen',"
+        " NULL, NULL, '', 0, 0, 0, false, '{}')");
+    txbox_db *db = connect_store(f);
+    txbox_error err;
+    txbox_dlq_filter filter = {0};
+    json_t *summary = NULL;
+    int64_t count = 0;
+    assert_int_equal(txbox_dlq_summary(db, &filter, 1, &summary, &err), TXBOX_OK);
+    sql(importer, "COMMIT");
+
+    assert_int_equal(txbox_dlq_filter_freeze(&filter, text_of(summary, "as_of"), &err), TXBOX_OK);
+    assert_int_equal(txbox_dlq_discard(db, &filter, &(txbox_dlq_actor){"ann"}, &count, &err),
+                     TXBOX_OK);
+    assert_string_equal(listed_ids(f, "--state", "dead"), "unseen");
+    json_decref(summary);
+    txbox_dlq_filter_free(&filter);
+}
+
+static void a_letter_from_a_restored_dump_can_be_changed(fixture *f)
+{
+    park(f, .id = "a");
+    sql(f->db, "UPDATE txbox.dead_letter SET xact = '99999999999'");
+    assert_int_equal(int_of(dlq_json(f, "discard", "a"), "discarded"), 1);
+}
+
+static void a_slip_in_the_filter_changes_nothing_and_is_no_success(fixture *f)
+{
+    park(f, .id = "m", .key = "k", .count = 2);
+    assert_refused(run_dlq(f, "discard", "--key", "k-1", "--key", "k-2", "--yes"), 2,
+                   "--key is given twice");
+    assert_refused(run_dlq(f, "discard", "--number", "3"), 5, "No dead letters match");
+    assert_int_equal(count_parked(f, "state = 'dead'"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +151,9 @@ int main(void)
         database_test(a_bulk_discard_gives_way_to_a_busy_consumer),
         database_test(an_edit_keeps_the_original_even_after_it_is_applied),
         database_test(every_change_says_who_when_and_why),
+        database_test(a_letter_that_commits_after_the_preview_is_left_alone),
+        database_test(a_letter_from_a_restored_dump_can_be_changed),
+        database_test(a_slip_in_the_filter_changes_nothing_and_is_no_success),
     };
     return run_fixture_tests(tests);
 }

@@ -162,6 +162,16 @@ static void malformed_headers_are_passed_over(fixture *f)
     }
 }
 
+static void a_live_topic_or_queue_is_not_drained(fixture *f)
+{
+    sql(f->db, "INSERT INTO txbox.consumer (owner, topics, claim_retention)"
+               " VALUES (txbox.owner_id('consumer', 'billing'), '{orders}', '1 day')");
+    assert_refused(run_dlq(f, "import", "--from", "orders", "--consumer", "billing", "--yes"), 2,
+                   "live messages");
+    assert_refused(run_dlq(f, "import", "--from", "billing", "--consumer", "mailer", "--yes"), 2,
+                   "live messages");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -171,6 +181,7 @@ int main(void)
         broker_test(a_message_is_acked_only_after_it_is_committed),
         kafka_test(a_record_of_unknown_origin_waits_for_a_topic),
         broker_test(a_mistyped_source_is_no_success),
+        database_test(a_live_topic_or_queue_is_not_drained),
         plain_test(malformed_headers_are_passed_over),
     };
     return run_fixture_tests(tests);

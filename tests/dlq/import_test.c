@@ -203,9 +203,23 @@ static void the_original_of_an_edited_letter_stays_a_duplicate(fixture *f)
     assert_string_equal(redeliver_original(f), "duplicate");
 }
 
+static void a_purged_letter_is_not_shut_out_by_another_payload_of_its_id(fixture *f)
+{
+    static const char line[] =
+        "{\"consumer\":\"billing\",\"id\":\"a\",\"topic\":\"t\",\"payload\":\"%s\"}";
+    const char *first = scratch_file("first", textf(line, "1"));
+    dlq_output(f, "import", first);
+    dlq_output(f, "discard", "a");
+    dlq_output(f, "purge", "--yes");
+    assert_int_equal(
+        int_of(dlq_json(f, "import", scratch_file("other", textf(line, "2"))), "conflicts"), 1);
+    assert_int_equal(int_of(dlq_json(f, "import", first), "imported"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        database_test(a_purged_letter_is_not_shut_out_by_another_payload_of_its_id),
         plain_test(any_message_comes_back_from_json_byte_for_byte),
         database_test(an_export_imports_into_another_database_byte_for_byte),
         database_test(a_bad_line_is_named_and_nothing_is_imported),

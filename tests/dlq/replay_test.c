@@ -199,6 +199,32 @@ static void a_consumer_needs_no_rights_on_the_replay_tables(fixture *f)
     assert_string_equal(progress(f, "1"), "done applied=1 died=2 cancelled=0 skipped=0 pending=0");
 }
 
+static void waiting_says_when_the_consumer_or_route_is_paused(fixture *f)
+{
+    park(f, .id = "a");
+    park(f, .id = "b", .route = "default");
+    sql(f->db, "INSERT INTO txbox.instance (id, name, consumer, version, phase, heartbeat, metrics)"
+               " SELECT gen_random_uuid(), 'one', consumer, '1', 'up', '1 h', '[]'"
+               " FROM unnest('{billing,NULL}'::text[]) consumer");
+    txbox_output(f, "pause", "--consumer", "billing");
+    txbox_output(f, "route", "pause", "default");
+    run_result result = run_dlq(f, "replay", "--yes", "--wait");
+    assert_refused(result, 3, "consumer billing is paused");
+    assert_contains(result.err, "route default is paused");
+}
+
+static void an_outage_piles_up_no_burst_behind_a_rate(fixture *f)
+{
+    park(f, .id = "m", .count = 3);
+    dlq_output(f, "replay", "--rate", "1/s", "--yes");
+    sql(f->db,
+        "SELECT txbox.repark(owner, number, 'blocked', 0, 0, false, 'circuit_open', NULL, NULL)"
+        " FROM txbox.parked WHERE state = 'retrying'");
+    assert_int_equal(count_parked(f, "state = 'dead'"), 2);
+    assert_int_equal(apply_due(f, "state = 'blocked'"), 1);
+    assert_int_equal(count_parked(f, "state = 'dead'"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +241,8 @@ int main(void)
         database_test(a_letter_discarded_before_its_turn_is_skipped),
         database_test(conflicts_and_calls_in_doubt_need_the_override),
         database_test(waiting_says_when_nothing_is_running),
+        database_test(waiting_says_when_the_consumer_or_route_is_paused),
+        database_test(an_outage_piles_up_no_burst_behind_a_rate),
         database_test(a_consumer_needs_no_rights_on_the_replay_tables),
     };
     return run_fixture_tests(tests);

@@ -159,6 +159,30 @@ static void rules_and_panels_are_valid_queries_on_real_metrics(fixture *f)
         "21 rules found");
 }
 
+static void a_slow_count_of_parked_messages_delays_no_heartbeat(fixture *f)
+{
+    fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "5m");
+    open_shop(f);
+    test_db *holder = db_connect(f->db->url);
+    sql(holder, "BEGIN; LOCK txbox.dead_letter");
+    wait_for_int(f->db, 2,
+                 "SELECT count(*) FROM pg_locks WHERE relation = 'txbox.dead_letter'::regclass AND "
+                 "NOT granted");
+    wait_for_int(f->db, 2, "SELECT count(*) FROM txbox.instance WHERE seen_at > '%s'",
+                 sql_text(f->db, "SELECT now()"));
+    sql(holder, "COMMIT");
+}
+
+static void a_removed_route_is_not_reported_as_leaderless(fixture *f)
+{
+    static const char gauge[] = "txbox_relay_leader{route=\"audit\"}";
+    txbox_output(f, "route", "add", "audit", "--broker", "shared");
+    shop s = open_shop(f);
+    wait_until(strstr(http_get(s.relay_port, "/metrics").body, gauge) != NULL);
+    txbox_output(f, "route", "remove", "audit");
+    wait_until(strstr(http_get(s.relay_port, "/metrics").body, gauge) == NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +192,8 @@ int main(void)
         rabbitmq_test(a_wedged_loop_fails_liveness),
         kafka_test(a_failure_is_logged_with_its_ids_and_without_its_payload),
         rabbitmq_test(no_port_opens_unless_asked),
+        rabbitmq_test(a_slow_count_of_parked_messages_delays_no_heartbeat),
+        rabbitmq_test(a_removed_route_is_not_reported_as_leaderless),
         plain_test(each_alert_fires_on_its_fault_alone),
         plain_test(rules_and_panels_are_valid_queries_on_real_metrics),
     };

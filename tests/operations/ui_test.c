@@ -141,7 +141,7 @@ static int status_of(const dashboard *d, const char *method, const char *path, c
 
 static void the_api_needs_the_token_and_its_own_site(fixture *f)
 {
-    static const char discard[] = "/api/discard?as_of=2020-01-01T00:00:00Z";
+    static const char discard[] = "/api/discard?as_of=1:1:";
     dashboard d = start_dashboard(f);
     assert_int_equal(http_get(d.port, "/api/status").status, 401);
     assert_int_equal(http_get(d.port, textf("/api/status?token=%s", d.token)).status, 401);

@@ -5,7 +5,7 @@ import { address, badge, bar, code, count, counted, duration, el, empty, link, t
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./api.js").Terms} Terms */
-/** @typedef {{number: number, id: string, kind: string, owner: string, topic: string, key: string | null, error: string | null, age: number, followers: number}} Letter */
+/** @typedef {{number: number, id: string, kind: string, owner: string, state: string, topic: string, key: string | null, error: string | null, age: number, followers: number}} Letter */
 /** @typedef {{cause: string, kind: string, owner: string, reason: string, sqlstate: string | null, text: string, letters: number, followers: number, oldest_age: number, newest_age: number, example: {error: string | null} | null}} Cause */
 
 const SEARCH_TERMS = ["id", "key", "topic", "type", "error", "since", "consumer", "route"];
@@ -96,12 +96,13 @@ export async function held(terms) {
     Topic: (letter) => letter.topic,
     For: (letter) => `${letter.kind} ${letter.owner}`,
     "Held by": messageLink,
+    State: (letter) => badge(letter.state),
     "#Waiting behind": (letter) => count(letter.followers),
     "#Since": (letter) => `${duration(letter.age)} ago`,
   });
   return [
     el("div.row", el("h1", "Held keys"), filter("held", terms)),
-    el("p.soft", "A dead letter holds its key, to keep order, until it is replayed or discarded. The longest lines come first."),
-    holders.length ? el("section.card", list) : empty("No dead letter holds a key."),
+    el("p.soft", "A message that fails holds its key, to keep order, until it is applied or discarded. The longest lines come first."),
+    holders.length ? el("section.card", list) : empty("No key is held."),
   ];
 }

@@ -21,6 +21,7 @@ import { address, badge, bar, code, count, duration, el, empty, link, moment, ta
  * @property {number} pending
  * @property {number} failing
  * @property {string[]} not_running
+ * @property {string[]} paused
  */
 /** @typedef {{entry: number, at: string, author: string, action: string, why: string | null, letters: number, selection: string}} Entry */
 
@@ -59,6 +60,7 @@ function replayCard(replay) {
     }),
     el("div.row", tally(replay), el("span.soft", origin)),
     absent && el("p.notice.warn", `Not running: ${absent}. Its letters wait until it starts.`),
+    replay.paused.length > 0 && el("p.notice.warn", `Paused: ${replay.paused.join(", ")}. Its letters wait.`),
     replay.state === "stopped" && el("p.notice.bad", "The trial failed, so the rest were left alone."),
   );
 }
