@@ -142,6 +142,25 @@ static void a_slip_in_the_filter_changes_nothing_and_is_no_success(fixture *f)
     assert_int_equal(count_parked(f, "state = 'dead'"), 2);
 }
 
+static run_result on_a_terminal(fixture *f, const char *words, const char *typed)
+{
+    return process_run(
+        LIST("script", "-qec", textf("'%s' dlq %s", TXBOX_PROGRAM, words), "/dev/null"),
+        fixture_environment(f), typed);
+}
+
+static void a_terminal_is_asked_first_and_gets_no_raw_payload(fixture *f)
+{
+    park(f, .id = "m", .payload = "\x1b[2J", .count = 2);
+    assert_contains(on_a_terminal(f, "show m-1 --raw", "").out, "\\x1b[2J");
+    run_result declined = on_a_terminal(f, "discard", "\n");
+    assert_contains(declined.out, "Discard 2 letters? [y/N]");
+    assert_int_equal(declined.code, 2);
+    assert_int_equal(count_parked(f, "state = 'dead'"), 2);
+    assert_int_equal(on_a_terminal(f, "discard", "y\n").code, 0);
+    assert_int_equal(count_parked(f, "state = 'discarded'"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,6 +170,7 @@ int main(void)
         database_test(a_bulk_discard_gives_way_to_a_busy_consumer),
         database_test(an_edit_keeps_the_original_even_after_it_is_applied),
         database_test(every_change_says_who_when_and_why),
+        database_test(a_terminal_is_asked_first_and_gets_no_raw_payload),
         database_test(a_letter_that_commits_after_the_preview_is_left_alone),
         database_test(a_letter_from_a_restored_dump_can_be_changed),
         database_test(a_slip_in_the_filter_changes_nothing_and_is_no_success),
