@@ -18,6 +18,9 @@ owners AS (
 routes AS MATERIALIZED (
     SELECT routes.name,
            CASE WHEN routes.paused OR txbox.is_paused(NULL, leader) THEN 'paused'
+                -- A paused relay gives up its routes.
+                WHEN (SELECT bool_and(txbox.is_paused(NULL, instances.name)) FROM txbox.instances
+                      WHERE consumer IS NULL AND state <> 'down') THEN 'paused'
                 WHEN leader IS NULL THEN 'no relay'
                 WHEN EXISTS (SELECT FROM txbox.instance_metrics
                              WHERE (instance, name, labels ->> 'loop', value)

@@ -146,7 +146,8 @@ void txbox_metrics_print(txbox_buffer *out)
                 print_histogram(out, name, series);
             } else if (!series->is_hidden) {
                 print_name(out, name, "", series->labels);
-                print_number(out, "} ", series->value, "\n");
+                print_number(out, json_object_size(series->labels) > 0 ? "} " : " ", series->value,
+                             "\n");
             }
         }
     }

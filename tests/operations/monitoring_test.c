@@ -1,4 +1,5 @@
 /* Metrics, probes and logs of running processes, and the rules and dashboard that read them. */
+#include "core/base/metrics.h"
 #include "shop.h"
 
 #define MONITORING TXBOX_SOURCE_DIR "/packaging/monitoring"
@@ -183,6 +184,16 @@ static void a_removed_route_is_not_reported_as_leaderless(fixture *f)
     wait_until(strstr(http_get(s.relay_port, "/metrics").body, gauge) == NULL);
 }
 
+static void a_metric_with_no_labels_has_no_braces(fixture *f)
+{
+    (void)f;
+    txbox_series_set(txbox_series_of(outbox_bytes, NULL), 5);
+    txbox_buffer text = {0};
+    txbox_metrics_print(&text);
+    assert_contains(text.data, "\ntxbox_outbox_bytes 5\n");
+    txbox_buffer_free(&text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +203,7 @@ int main(void)
         rabbitmq_test(a_wedged_loop_fails_liveness),
         kafka_test(a_failure_is_logged_with_its_ids_and_without_its_payload),
         rabbitmq_test(no_port_opens_unless_asked),
+        plain_test(a_metric_with_no_labels_has_no_braces),
         rabbitmq_test(a_slow_count_of_parked_messages_delays_no_heartbeat),
         rabbitmq_test(a_removed_route_is_not_reported_as_leaderless),
         plain_test(each_alert_fires_on_its_fault_alone),

@@ -95,7 +95,7 @@ static void pause_stops_only_its_target_and_loses_nothing(fixture *f)
     wait_for_status(&s, "$.routes[0].backlog", "0");
 
     txbox_output(f, "pause", "--instance", "relay-1");
-    process_wait_for_log(s.relay, "live settings are at version 2");
+    process_wait_for_log(s.relay, "no longer leads");
     assert_string_equal(status_at(&s, "$.routes[0].state"), "paused");
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM invoice"), 0);
 
