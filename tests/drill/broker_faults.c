@@ -15,6 +15,8 @@ static void broker_restarted(drill *d)
 
 static void broker_crashed(drill *d)
 {
+    /* RabbitMQ 3.10 loses a quorum queue for good if it dies just after the queue is declared. */
+    sleep_ms(d->f->broker->is_kafka ? 0 : 2000);
     interrupt(d, "crash", "start");
 }
 
