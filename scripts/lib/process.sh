@@ -49,12 +49,13 @@ succeeds_or_has_ended() {
     "${@:2}" || has_ended "$1"
 }
 
-# signal_family SIGNAL PID: parents are stopped first, so that they can neither fork nor tidy up.
+# signal_family SIGNAL PID...: parents are stopped first, so that they can neither fork nor tidy up.
 signal_family() {
-    local child
-    kill -STOP "$2" 2>/dev/null || return 0
-    for child in $(ps -o pid= --ppid "$2"); do signal_family "$1" "$child"; done
-    kill "-$1" "$2" 2>/dev/null || true
+    local children
+    kill -STOP "${@:2}" 2>/dev/null || true
+    read -rd '' -a children < <(ps -o pid= --ppid "${*:2}") || true
+    if ((${#children[@]})); then signal_family "$1" "${children[@]}"; fi
+    kill "-$1" "${@:2}" 2>/dev/null || true
 }
 
 # signal_all SIGNAL NAME: signals NAME and all that it started.
