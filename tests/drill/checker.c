@@ -34,8 +34,9 @@ static bool report(drill *d)
 
 static _Noreturn void give_up(drill *d, const char *why)
 {
-    printf("%s", run_txbox(d->f, "status").out);
-    printf("%s", run_txbox(d->f, "dlq", "list").out);
+    /* A failed test shows what its processes printed. */
+    run_txbox(d->f, "status");
+    run_txbox(d->f, "dlq", "list");
     fail_test("%s, with seed %u", why, d->plan.seed);
 }
 
@@ -63,6 +64,7 @@ int64_t await_keys(drill *d, int first_key, int keys)
         actors_tend(d);
         if (is_hopeless(d, &wait) || !wait_goes_on(&wait)) {
             writers_pause(d->writers);
+            printf("\n");
             report(d);
             give_up(d, "it did not recover");
         }

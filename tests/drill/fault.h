@@ -2,7 +2,7 @@
  *
  * Faults overlap by nesting: meanwhile() runs the round's next fault, or else lets time pass. A
  * round has at most one fault of each layer, outermost first, so each fault finds what it needs
- * still working. */
+ * still working. An inner fault may wait for every key, so none may be held during meanwhile(). */
 #pragma once
 
 #include "drill.h"

@@ -66,8 +66,8 @@ static void replay_cancelled(drill *d)
                POISONED_KEYS);
     txbox_output(d->f, "dlq", "cancel", sql_text(d->f->db, "SELECT max(id) FROM txbox.replay"));
     assert_in_range(count_dead_letters(d), 1, POISONED_KEYS - 1);
-    meanwhile(d);
     txbox_output(d->f, REPLAY(d));
+    meanwhile(d);
 }
 
 /* It kills each process that runs it, until it is found. No neighbour may be blamed. */
