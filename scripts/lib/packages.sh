@@ -56,7 +56,8 @@ need_packages() {
     for list in "$@"; do
         while read -r package; do
             package=$(name_on "$system" "$package")
-            [[ -z $package ]] || is_installed "$package" || missing+=("$package")
+            [[ -n $package && " ${missing[*]} " != *" $package "* ]] || continue
+            is_installed "$package" || missing+=("$package")
         done < <(sed 's/#.*//' "$checkout/scripts/packages/$list.txt" | grep -oE '\S+')
     done
     ((${#missing[@]})) || return 0
