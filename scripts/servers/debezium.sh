@@ -8,6 +8,7 @@
 #            --set NAME=VALUE    a line for the worker's properties, such as producer.linger.ms=5
 #   capture  send the inserts of the table public.NAME, named next, through the outbox router.
 #            Any NAME=VALUE after it is a setting of the connector. Returns once it is streaming.
+#   release  delete the connector of the table named next. Its slot stays.
 #   stop, crash, freeze, thaw
 #
 # DEBEZIUM_JAVA_OPTIONS replaces the default options, which favour a quick start over peak speed.
@@ -80,6 +81,11 @@ action_capture() {
     } | jq --raw-input --null-input '[inputs | capture("(?<key>[^=]+)=(?<value>.*)")] | from_entries' |
         request PUT "connectors/$table/config" --data-binary @-) || die "$reply"
     await connect is_streaming "$table"
+}
+
+action_release() {
+    local reply
+    reply=$(request DELETE "connectors/${1:?name a table}") || die "$reply"
 }
 
 serve "$@"

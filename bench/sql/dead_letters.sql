@@ -1,4 +1,4 @@
--- A million dead letters with payloads of 750 bytes, from three causes, and 100,000 followers. No
+-- Dead letters with payloads of 750 bytes, from three causes, and a tenth as many followers. No
 -- statistics and no vacuum: the tables are as a storm leaves them.
 ALTER TABLE txbox.parked SET (autovacuum_enabled = off);
 ALTER TABLE txbox.dead_letter SET (autovacuum_enabled = off);
@@ -12,8 +12,8 @@ SELECT :owner, line, n, CASE WHEN n = line THEN 'dead' ELSE 'waiting' END, clock
        reason, sqlstate, error, txbox.with_setback(NULL, 1, reason, sqlstate, error), 820, 'orders',
        ('order-' || line)::bytea, gen_random_uuid()::text::bytea, 'order.placed',
        format('{"order":%s,"lines":"%s"}', n, repeat(md5(n::text), 23))::bytea
-FROM generate_series(1, 1100000) n,
-LATERAL (SELECT CASE WHEN n <= 1000000 THEN n ELSE 1 + n % 20000 END AS line) key,
+FROM generate_series(1, :letters + :letters / 10) n,
+LATERAL (SELECT CASE WHEN n <= :letters THEN n ELSE 1 + n % (1 + :letters / 50) END AS line) key,
 LATERAL (SELECT (ARRAY['rejected', 'bad_data', 'exhausted'])[1 + n % 3] AS reason,
                 (ARRAY[NULL, '22P02', NULL])[1 + n % 3] AS sqlstate,
                 format((ARRAY['order %s has no customer',
@@ -21,4 +21,4 @@ LATERAL (SELECT (ARRAY['rejected', 'bad_data', 'exhausted'])[1 + n % 3] AS reaso
                               'HTTP 503 from payments for order-%s'])[1 + n % 3], n) AS error) cause;
 
 INSERT INTO txbox.held_key (owner, key_hash, front)
-SELECT :owner, n, n FROM generate_series(1, 1000000) n;
+SELECT :owner, n, n FROM generate_series(1, :letters) n;

@@ -1,0 +1,120 @@
+"""The goals, and the settings that each rival is tried with."""
+
+from dataclasses import replace
+from functools import partial
+
+from . import consumer_runs
+from .contest import Entrant, Goal
+from .relay_runs import backlog, bare_producer, fresh_backlog, latency, writers
+from .relays import Debezium, Poller, Relay, Watermill
+from .rig import Load
+
+DEBEZIUM = Debezium("debezium", "-Xms2g -Xmx2g -XX:+UseParallelGC")
+LEAN_DEBEZIUM = Debezium("lean-debezium", "-Xmx128m -Xss512k -XX:+UseSerialGC"
+                                          " -XX:TieredStopAtLevel=1")
+DEBEZIUM_FOR_RATE = {
+    "max.batch.size": 8192, "max.queue.size": 32768, "poll.interval.ms": 5,
+    "producer.override.batch.size": 1_000_000, "producer.override.linger.ms": 20,
+    "producer.override.buffer.memory": 134_217_728,
+}
+DEBEZIUM_FOR_LATENCY = {"poll.interval.ms": 1, "producer.override.linger.ms": 0}
+
+
+def txbox_relay(load: Load) -> Entrant:
+    return Entrant("txbox", partial(backlog, Relay()), load)
+
+
+def poller(load: Load, *batches: int) -> Entrant:
+    return Entrant("poller", partial(backlog, Poller()), load, [{"batch": n} for n in batches])
+
+
+def bare(load: Load, *windows: int) -> Entrant:
+    return Entrant("bare producer", bare_producer, load, [{"window": n} for n in windows])
+
+
+def txbox_consumer(load: Load, handler: str = "update", name: str = "txbox") -> Entrant:
+    return Entrant(name, consumer_runs.txbox, load, [{"handler": handler}])
+
+
+def textbook(load: Load, *connections: int) -> Entrant:
+    return Entrant("textbook", consumer_runs.textbook, load,
+                   [{"connections": n} for n in connections])
+
+
+def relay_to_kafka() -> list[Goal]:
+    ours, hot = txbox_relay(Load(1_000_000)), txbox_relay(Load(1_000_000, keys=1))
+    peers = [poller(Load(400_000), 1000, 5000, 20_000),
+             Entrant("Debezium", partial(backlog, DEBEZIUM), Load(200_000),
+                     [{}, DEBEZIUM_FOR_RATE])]
+    hot_peers = [poller(Load(400_000, keys=1), 5000, 20_000),
+                 Entrant("Debezium", partial(backlog, DEBEZIUM), Load(200_000, keys=1),
+                         [DEBEZIUM_FOR_RATE])]
+    return [Goal("relay_kafka_vs_peer", ours, peers, 5),
+            Goal("relay_kafka_vs_limit", ours, [bare(Load(1_000_000), 20_000, 100_000)], 0.5),
+            Goal("relay_hot_key_vs_peer", hot, hot_peers, 2)]
+
+
+def relay_to_rabbitmq() -> list[Goal]:
+    load = Load(100_000, "rabbitmq")
+    ours = txbox_relay(load)
+    watermill = Entrant("Watermill", partial(backlog, Watermill()), replace(load, count=40_000),
+                        [{"count": 2000}, {"tables": 32, "batch": 2000, "poll": "10ms"},
+                         {"tables": 128, "batch": 2000, "poll": "1s"}])
+    return [Goal("relay_rabbitmq_vs_peer", ours, [poller(load, 1000, 10_000), watermill], 2),
+            Goal("relay_rabbitmq_vs_limit", ours, [bare(load, 1000, 10_000)], 0.85)]
+
+
+def consume() -> list[Goal]:
+    load = Load(300_000)
+    ours = txbox_consumer(load)
+    # Its poll locks rows that its handlers then fail to lock, so a short lease and no limit on
+    # attempts make it much faster.
+    tuned = {"connections": 8, "nextMessagesLockInMs": 500, "nextMessagesPollingIntervalInMs": 50,
+             "enableMaxAttemptsProtection": False, "enablePoisonousMessageProtection": False}
+    inbox = Entrant("inbox", consumer_runs.inbox, Load(8000), [
+        {"listener": "polling", "count": 40},
+        {"listener": "polling", "nextMessagesBatchSize": 500, "count": 4000, **tuned},
+        {"listener": "replication", **tuned},
+    ])
+    statements = Entrant("statements", consumer_runs.statements, load,
+                         [{"connections": n} for n in (2, 4)])
+    return [Goal("consume_vs_peer", ours, [inbox], 20),
+            Goal("consume_vs_textbook", ours, [textbook(Load(30_000), 2, 4, 8)], 5),
+            Goal("consume_vs_limit", ours, [statements], 0.5),
+            Goal("consume_failing_vs_clean", txbox_consumer(load, "failing"),
+                 [txbox_consumer(load, name="clean")], 0.5)]
+
+
+def pinned() -> Goal:
+    ours, clean = (Entrant(name, fresh_backlog, Load(400_000), [{"pinned": name == "txbox"}])
+                   for name in ("txbox", "clean"))
+    return Goal("relay_pinned_vs_clean", ours, [clean], 0.9)
+
+
+def prompt_poller(load: Load, *idle_us: int) -> Entrant:
+    return Entrant("poller", partial(latency, Poller()), load,
+                   [{"batch": 1000, "linger": 0, "idle_us": n} for n in idle_us])
+
+
+def delay() -> Goal:
+    load = Load(4000, per_second=1000)
+    peers = [prompt_poller(load, 250, 1000),
+             Entrant("Debezium", partial(latency, DEBEZIUM), load, [{}, DEBEZIUM_FOR_LATENCY])]
+    return Goal("latency_vs_peer", Entrant("txbox", partial(latency, Relay()), load), peers, 2,
+                "p99_ms")
+
+
+def memory() -> Goal:
+    load = Load(100_000)
+    debezium = Entrant("Debezium", partial(backlog, LEAN_DEBEZIUM), load)
+    return Goal("memory_vs_peer", txbox_relay(load), [debezium], 10, "peak_mib")
+
+
+def publish(name: str, update: bool, target: float | None = None) -> Goal:
+    load, variants = Load(30_000), [{"update": update}]
+    return Goal(name, Entrant("txbox", partial(writers, Relay()), load, variants),
+                [Entrant("INSERT", partial(writers, Poller()), load, variants)], target)
+
+
+GOALS = [*relay_to_kafka(), *relay_to_rabbitmq(), pinned(), delay(), memory(),
+         publish("publish_vs_insert", True, 0.9), *consume()]

@@ -1,0 +1,74 @@
+"""Other loads than the goals'. They have no targets."""
+
+from functools import partial
+
+from . import consumer_runs
+from .command_runs import commands
+from .contest import Entrant, Goal
+from .goals import bare, poller, prompt_poller, publish, textbook, txbox_consumer, txbox_relay
+from .relay_runs import latency
+from .relays import Relay
+from .rig import Load
+
+SIZES = {"100b": Load(1_000_000, size=100), "4kib": Load(100_000, size=4096),
+         "256kib": Load(2000, size=262_144)}
+
+
+def relaying() -> list[Goal]:
+    slow, hot = Load(1_000_000, commit_delay_us=1000), Load(3000, "rabbitmq", keys=1)
+    steady = Load(4000, "rabbitmq", per_second=1000)
+    return [
+        Goal("relay_slow_commit", txbox_relay(slow),
+             [poller(Load(400_000, commit_delay_us=1000), 5000)]),
+        *(Goal(f"relay_{name}", txbox_relay(load), [bare(load, 2**24 // load.size)])
+          for name, load in SIZES.items()),
+        Goal("relay_million_keys", txbox_relay(Load(1_000_000, keys=1_000_000))),
+        Goal("relay_10_million_rows", txbox_relay(Load(10_000_000))),
+        Goal("relay_rabbitmq_hot_key", txbox_relay(hot),
+             [poller(Load(100_000, "rabbitmq", keys=1), 10_000)]),
+        Goal("latency_rabbitmq", Entrant("txbox", partial(latency, Relay()), steady),
+             [prompt_poller(steady, 250)], figure="p99_ms"),
+        publish("publish_alone", False),
+    ]
+
+
+def consuming() -> list[Goal]:
+    handlers = {"reading": 60_000, "contending": 100_000, "failing_late": 30_000,
+                "without_functions": 300_000, "waiting": 600}
+    loads = {
+        "rabbitmq": Load(100_000, "rabbitmq"),
+        "rabbitmq_hot_key": Load(60_000, "rabbitmq", keys=1),
+        "hot_key": Load(100_000, keys=1),
+        "100000_keys": Load(300_000, keys=100_000),
+        "4kib": SIZES["4kib"],
+        "256kib": SIZES["256kib"],
+        "50_million_claims": Load(300_000, old_claims=50_000_000),
+        "50_million_claims_random": Load(300_000, old_claims=50_000_000, random_ids=True),
+    }
+    return [
+        Goal("consume_slow_commit", txbox_consumer(Load(200_000, commit_delay_us=1000)),
+             [textbook(Load(10_000, commit_delay_us=1000), 8)]),
+        *(Goal(f"consume_{name}", txbox_consumer(load)) for name, load in loads.items()),
+        *(Goal(f"consume_{name}", txbox_consumer(Load(count), name))
+          for name, count in handlers.items()),
+        Goal("consume_waiting_64_workers", Entrant("txbox", consumer_runs.txbox, Load(6000),
+                                                   [{"handler": "waiting", "workers": 64}])),
+        Goal("replay", Entrant("txbox", consumer_runs.replay, Load(50_000))),
+        Goal("replay_million_followers",
+             Entrant("txbox", consumer_runs.replay, Load(1_000_000, keys=1))),
+    ]
+
+
+def whole() -> list[Goal]:
+    loads = [Load(max(4 * rate, 100), broker, per_second=rate)
+             for broker in ("kafka", "rabbitmq") for rate in (10, 1000, 10_000)]
+    return [
+        *(Goal(f"end_to_end_{load.broker}_{load.per_second}",
+               Entrant("txbox", consumer_runs.end_to_end, load), figure="p99_ms")
+          for load in loads),
+        Goal("idle", Entrant("txbox", consumer_runs.idle, Load(1)), figure="cpu_percent"),
+        Goal("commands", Entrant("txbox", commands, Load(1_000_000)), figure="seconds"),
+    ]
+
+
+WIDE = [*relaying(), *consuming(), *whole()]

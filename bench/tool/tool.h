@@ -1,0 +1,44 @@
+/* The programs that the benchmark runs: bench_tool COMMAND NAME=VALUE...
+ *
+ * Each does one job in one process, and exits at its first error. Only `consume` sends, receives or
+ * queries through txbox. */
+#pragma once
+
+#include "core/base/bytes.h"
+
+#include <libpq-fe.h>
+
+_Noreturn void fail(const char *format, ...) TXBOX_PRINTF(1);
+
+/* The value of an argument, which must be there. */
+const char *text_of(const char *name);
+int64_t number_of(const char *name);
+
+/* A payload opens with the message's number and the time of writing in microseconds, both padded
+ * with zeros. Its key is its number modulo the count of keys. */
+enum { NUMBER_DIGITS = 12, TIME_DIGITS = 16 };
+int64_t payload_number(txbox_bytes payload);
+int64_t payload_time_us(txbox_bytes payload);
+
+/* What every consumer does with a message. $1 is the key, and $2 the number. */
+#define APPLY_SQL                                                                             \
+    "UPDATE account SET applied = applied + 1, in_order = in_order AND last < $2, last = $2 " \
+    "WHERE id = $1"
+
+PGconn *connect_database(void);
+PGresult *succeeded(PGconn *conn, PGresult *result);
+void execute(PGconn *conn, const char *sql);
+void prepare(PGconn *conn, const char *name, const char *sql);
+
+/* Runs `work` on as many threads as the argument `connections` says, and waits for them. */
+void on_each_connection(void (*work)(int64_t index, int64_t connections));
+
+void run_create(void);
+void run_delete(void);
+void run_depth(void);
+void run_verify(void);
+void run_produce(void);
+void run_poll(void);
+void run_textbook(void);
+void run_statements(void);
+void run_consume(void);
