@@ -92,10 +92,14 @@ txbox_value txbox_value_of(const void *) = delete; /* or it would become a bool 
 template <class T> txbox_value txbox_value_at(const T &x) { return txbox_value_of(x); }
 #define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_at(x))
 #else
-/* The type of NULL is void *; any other void pointer needs txbox_bytea() and its size. */
+/* The type of NULL is void *. Any other void pointer needs txbox_bytea() and its size, as the
+ * compiler's error then says. Only a null pointer constant leaves ?: with the type int *. */
+#define TXBOX_NULL_ONLY_(x)                                                              \
+    _Generic(1 ? (int *)0 : _Generic((x), void *: (x), default: (void *)0),              \
+             int *: txbox_text, default: txbox_bytea)
 #define TXBOX_VALUE(x) _Generic((x),                                                     \
     txbox_value: txbox_value_itself,                                                     \
-    char *: txbox_text, const char *: txbox_text, void *: txbox_text,                    \
+    char *: txbox_text, const char *: txbox_text, void *: TXBOX_NULL_ONLY_(x),           \
     bool: txbox_bool, float: txbox_double, double: txbox_double,                         \
     signed char: txbox_int, short: txbox_int, int: txbox_int,                            \
     long: txbox_int, long long: txbox_int,                                               \

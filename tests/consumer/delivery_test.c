@@ -78,12 +78,30 @@ static void on_rabbitmq_it_is_a_dead_letter_until_a_setting_finds_its_id(fixture
     assert_string_equal(applied_ids(f->db), "42");
 }
 
+static void a_cloudevent_is_deduplicated_by_its_headers(fixture *f)
+{
+    scene s = scene_set(f, 1);
+    scene_start(&s, "one");
+    const char *prefix = f->broker->is_kafka ? "ce_" : "cloudEvents_";
+    for (const char *const *id = LIST("1", "1", "2"); *id != NULL; id++)
+        scene_publish(&s, .body = "",
+                      .headers =
+                          LIST(textf("%sspecversion", prefix), "1.0", textf("%sid", prefix), *id,
+                               textf("%ssource", prefix), "/shop", textf("%stype", prefix), "paid",
+                               textf("%spartitionkey", prefix), "a"));
+    wait_for_int(f->db, 1, "SELECT count(*) FROM applied WHERE id LIKE '%%2'");
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(txbox.readable(key) || ' ' || type, ',') FROM applied"),
+        "a paid,a paid");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         broker_test(messages_are_applied_once_and_acked),
         broker_test(a_dead_letter_holds_its_key_until_it_is_replayed),
         broker_test(odd_bytes_from_the_wire_survive_parking),
+        broker_test(a_cloudevent_is_deduplicated_by_its_headers),
         kafka_test(on_kafka_a_record_without_an_id_is_named_by_its_offset),
         rabbitmq_test(on_rabbitmq_it_is_a_dead_letter_until_a_setting_finds_its_id),
     };
