@@ -47,6 +47,8 @@ static txbox_kafka_outcome outcome_of(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
     case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
         return blocked("no_leader", "the partition has no leader");
+    case RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION:
+        return blocked("no_leader", "the partition's leader is changing");
     case RD_KAFKA_RESP_ERR__MSG_TIMED_OUT:
     case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
         return blocked("no_leader", "the partition's leader does not answer");
