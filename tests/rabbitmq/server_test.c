@@ -1,4 +1,4 @@
-/* What depends on how the broker is set up. */
+/* What depends on how the broker is set up. The checks share a server, which is slow to start. */
 #include "tests/rabbitmq/harness.h"
 
 static void assert_blocked(txbox_report report, const char *reason)
@@ -10,7 +10,6 @@ static void assert_blocked(txbox_report report, const char *reason)
 static void a_message_over_the_brokers_limit_is_found_among_its_neighbours(fixture *f)
 {
     enum { COUNT = 5, CULPRIT = 2, LIMIT = 16 * 1024 * 1024 };
-    use_private_broker(f, LIST("--set", "max_message_size=16777216")); /* RabbitMQ 4's default */
     reader *r = open_reader(settings_for(f, NULL), "billing", "orders");
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     txbox_message *messages[COUNT];
@@ -42,7 +41,6 @@ static void permit(const fixture *f, const char *write)
 
 static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
 {
-    use_private_broker(f, LIST("--plugins", "rabbitmq_management"));
     declare_queue(f, "inbox", "#", amqp_empty_table);
     manage(f, "users/app", "{\"password\":\"p@ss/é\",\"tags\":\"\"}");
     permit(f, "^$");
@@ -73,11 +71,18 @@ static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
     store(sink, order);
 }
 
+static void a_strict_broker_refuses_only_what_it_must(fixture *f)
+{
+    test_server *server =
+        use_private_broker(f, LIST("--plugins", "rabbitmq_management", "--set",
+                                   "max_message_size=16777216")); /* RabbitMQ 4's default */
+    a_user_who_may_declare_nothing_uses_what_exists(f);
+    f->broker = broker_open(server->url); /* for an exchange of its own */
+    a_message_over_the_brokers_limit_is_found_among_its_neighbours(f);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        plain_test(a_message_over_the_brokers_limit_is_found_among_its_neighbours),
-        plain_test(a_user_who_may_declare_nothing_uses_what_exists),
-    };
+    const struct CMUnitTest tests[] = {plain_test(a_strict_broker_refuses_only_what_it_must)};
     return run_fixture_tests(tests);
 }

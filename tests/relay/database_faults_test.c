@@ -121,6 +121,19 @@ static void a_connection_that_goes_silent_is_replaced(fixture *f)
     flow_expect_all(stream);
 }
 
+/* As it does for a backlog of many millions. */
+static void a_batch_that_takes_longer_to_open_than_the_timeout_is_still_sent(fixture *f)
+{
+    sql(f->db, "ALTER FUNCTION txbox.open_batch RENAME TO open_quickly;"
+               "CREATE FUNCTION txbox.open_batch(int, uuid, pg_snapshot, pg_snapshot) "
+               "RETURNS TABLE (cur text, lo bigint, hi bigint, late text) LANGUAGE sql "
+               "AS 'SELECT pg_sleep(1.2); SELECT * FROM txbox.open_quickly($1, $2, $3, $4)'");
+    flow *stream = flow_new(f, 3);
+    flow_publish(stream, f->db, 10);
+    start_txbox(f, "relay", "--database-timeout", "1s");
+    flow_expect_all(stream);
+}
+
 static void sigterm_ends_it_even_while_the_broker_is_silent(fixture *f)
 {
     test_proxy *network = proxy_to(f->broker->url);
@@ -228,6 +241,7 @@ int main(void)
         test_with(a_crash_that_a_pooler_hides_loses_nothing, RABBITMQ),
         test_with(nothing_is_sent_that_a_crash_could_undo, RABBITMQ),
         rabbitmq_test(a_connection_that_goes_silent_is_replaced),
+        rabbitmq_test(a_batch_that_takes_longer_to_open_than_the_timeout_is_still_sent),
         rabbitmq_test(sigterm_ends_it_even_while_the_broker_is_silent),
         rabbitmq_test(a_dump_restored_elsewhere_carries_on_while_writers_publish),
         rabbitmq_test(a_restore_that_is_under_way_is_waited_for),

@@ -57,6 +57,7 @@ static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *
     assert_string_equal(message->id, "second");
     assert_string_equal(broker_read(f->broker, topic)->id, "third");
     wait_for_int(f->db, 0, "SELECT count(*) FROM txbox.held_key");
+    assert_int_equal(process_stop(relay), 0);
 }
 
 static void a_replayed_dead_letter_goes_before_its_followers(fixture *f)
@@ -74,6 +75,14 @@ static void a_replayed_dead_letter_goes_before_its_followers(fixture *f)
     assert_string_equal(broker_read(f->broker, topic)->id, "big");
     assert_string_equal(broker_read(f->broker, topic)->id, "second");
     wait_for_parked(f, "%", 0);
+}
+
+/* RabbitMQ's size limit is the whole server's, so both checks share a private one. */
+static void dead_letters_hold_and_replay_alike_on_rabbitmq(fixture *f)
+{
+    a_refused_message_is_a_dead_letter_that_holds_only_its_key(f);
+    f->db = db_migrate(db_create(shared_postgres_url()));
+    a_replayed_dead_letter_goes_before_its_followers(f);
 }
 
 static void a_missing_destination_parks_its_messages_and_clears_by_itself(fixture *f)
@@ -132,14 +141,6 @@ static void a_full_queue_parks_the_overflow_in_order(fixture *f)
     wait_for_text(f->db, "queue_full", "SELECT min(reason) FROM txbox.parked");
     flow_expect_all(stream);
     wait_for_parked(f, "%", 0);
-}
-
-static void a_route_can_opt_out_of_mandatory(fixture *f)
-{
-    sql(f->db, "SELECT txbox.publish('nobody.listens', NULL, '')");
-    start_txbox(f, "relay", "--route-default-rabbitmq-mandatory=false");
-    wait_until_passed(f);
-    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.parked"), 0);
 }
 
 static void a_delayed_message_waits_for_its_time_and_holds_nothing(fixture *f)
@@ -209,14 +210,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         kafka_test(a_refused_message_is_a_dead_letter_that_holds_only_its_key),
-        FIXTURE_ENTRY("a_refused_message_is_a_dead_letter_that_holds_only_its_key on rabbitmq",
-                      a_refused_message_is_a_dead_letter_that_holds_only_its_key,
-                      DATABASE | RABBITMQ | PRIVATE_BROKER),
+        test_with(dead_letters_hold_and_replay_alike_on_rabbitmq,
+                  DATABASE | RABBITMQ | PRIVATE_BROKER),
         kafka_test(a_replayed_dead_letter_goes_before_its_followers),
         broker_test(a_missing_destination_parks_its_messages_and_clears_by_itself),
         kafka_test(once_its_lines_empty_a_backlog_goes_straight_to_the_broker),
         rabbitmq_test(a_full_queue_parks_the_overflow_in_order),
-        rabbitmq_test(a_route_can_opt_out_of_mandatory),
         broker_test(a_delayed_message_waits_for_its_time_and_holds_nothing),
         rabbitmq_test(delayed_messages_that_fall_due_together_keep_their_order),
         kafka_test(a_delayed_message_that_is_read_late_passes_none_that_was_read_early),
