@@ -15,8 +15,10 @@ fetch_jars() (
     [[ -d $folder ]] && return
     say "Fetching ${1^} from Maven Central into $folder"
     rm -rf "$folder.part"
+    # Kafka 3 brings a second logger, which would swallow the line that says it has started.
     mvn --quiet --batch-mode --file "$checkout/scripts/servers/$1-pom.xml" \
         -DoutputDirectory="$folder.part" ${2:+"-D$1.version=$2"} \
+        -DexcludeArtifactIds=slf4j-reload4j \
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2
     mv "$folder.part" "$folder"
 )
