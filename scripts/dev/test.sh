@@ -20,6 +20,7 @@ while [[ ${1:-} =~ ^--(threads|newest|oldest)$ ]]; do
     shift
 done
 if [[ $build == build/threads ]]; then
+    [[ ! -v libraries ]] || die "--threads cannot see the locks of the librdkafka of --newest"
     export TSAN_OPTIONS="suppressions='$checkout/tests/threads/suppressions.txt'"
     (($#)) || set -- -R 'end_to_end_(dead|trans)|_(running|routes|pacing|ui)_test|resilience_outage'
 fi

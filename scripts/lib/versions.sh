@@ -29,6 +29,7 @@ use_newest() {
     use_postgres 18
     TXBOX_TEST_RABBITMQ_PREFIX=$(conda_prefix rabbitmq-server=4.2)
     export TXBOX_TEST_RABBITMQ_PREFIX
-    # shellcheck disable=SC2034 # the build puts it first in the programs' search for libraries
+    # The build has programs look here first. With conda's libcurl, each would print a warning.
     libraries=$(conda_prefix librdkafka=2.14)/lib
+    rm -f "$libraries"/libcurl.so*
 }
