@@ -22,15 +22,17 @@ SELECT kind, id, key, number FROM compared WHERE kind IS NOT NULL
 UNION ALL SELECT 'reordered', id, key, number FROM ordered WHERE number < before
 UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead;
 
--- Counts the messages and violations since the last audit. A clean one starts the ledgers afresh.
+-- Counts the messages and violations since the last audit. A clean one starts the ledgers afresh,
+-- so no writer may commit meanwhile.
 CREATE FUNCTION audit() RETURNS jsonb
-LANGUAGE plpgsql SET work_mem = '128MB' SET jit = off SET enable_nestloop = off AS $$
+LANGUAGE plpgsql SET work_mem = '128MB' SET jit = off SET enable_nestloop = off
+SET lock_timeout = '1min' AS $$
 DECLARE
     messages bigint;
     counts jsonb;
     examples text;
 BEGIN
-    LOCK counter, written, applied, marker;
+    LOCK applied, marker;
     SELECT count(*) INTO messages FROM written;
     SELECT jsonb_object_agg(kind, count), string_agg(kind || ': ' || first, E'\n') INTO counts, examples
     FROM (SELECT kind, count(*),

@@ -5,8 +5,8 @@
 
 enum { DECK_MAX = 512, OVERLAP_MAX = 4, FAULTS_PER_AUDIT = 25, ROUNDS_MAX = 100000 };
 
-/* Claims expire only once the consumer has kept up for a while, so a soak has calm spells. */
-enum { STORM_MS = 150000, CALM_MS = 25000 };
+/* No claim expires soon after a consumer has started or lagged, so a soak has calm spells. */
+enum { STORM_MS = 150000, CALM_MAX_MS = 60000 };
 
 typedef struct {
     const fault *cards[DECK_MAX];
@@ -109,8 +109,13 @@ static int64_t play_round(drill *d, deck *faults, const drill_schedule *schedule
 
 static void stay_calm(drill *d)
 {
-    for (int64_t until_ms = now_ms() + CALM_MS; now_ms() < until_ms; sleep_ms(1000))
-        writers_note_recovery(d->writers);
+    const char *has_expired_claims =
+        "SELECT EXISTS (SELECT FROM txbox.claim WHERE claimed_at < now() - interval '1 min')";
+    writers_pause(d->writers);
+    int64_t until_ms = now_ms() + CALM_MAX_MS;
+    while (now_ms() < until_ms && sql_bool(d->f->db, "%s", has_expired_claims))
+        sleep_ms(2000);
+    writers_resume(d->writers);
 }
 
 static int compare_times(const void *a, const void *b)
