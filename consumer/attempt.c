@@ -46,7 +46,7 @@ bool txbox_attempt_run(txbox_tx *tx)
         tx->is_late = true;
 
     is_done =
-        tx->conclusion.outcome == TXBOX_DONE && tx->error.code == TXBOX_OK && !tx->needs_solitude;
+        tx->conclusion.outcome == TXBOX_DONE && tx->error.code == TXBOX_OK && !tx->must_rerun_alone;
     if (is_done)
         txbox_tx_send_held(tx);
     else

@@ -21,7 +21,7 @@ struct txbox_tx {
 
     bool has_sent; /* only a rollback can undo it now */
     bool changed_settings;
-    bool needs_solitude; /* it stopped, to run again with a transaction to itself */
+    bool must_rerun_alone; /* it stopped, to run again with a transaction to itself */
     bool is_late;
     bool insists;
     bool is_degraded;
@@ -49,8 +49,8 @@ void txbox_attempt_rule(txbox_tx *tx);
 /* False once later statements are to do nothing. */
 bool txbox_tx_is_going(const txbox_tx *tx);
 
-/* False, and the attempt stops, if the message shares its transaction. */
-bool txbox_tx_demand_solitude(txbox_tx *tx);
+/* As txbox_tx_require_alone(), and all of the handler's later messages run alone too. */
+bool txbox_tx_require_alone_always(txbox_tx *tx);
 
 /* A mistake in the handler's use of the library. */
 void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);

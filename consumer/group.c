@@ -61,7 +61,7 @@ static step attempt(txbox_group *group, txbox_job *job)
         job->fate = tx->is_degraded ? TXBOX_FATE_DEGRADED : TXBOX_FATE_APPLIED;
     else if (tx->has_sent || tx->error.code != TXBOX_OK)
         return fail_attempt(group);
-    else if (tx->needs_solitude)
+    else if (tx->must_rerun_alone)
         return STEP_STOP;
     else
         txbox_attempt_rule(tx);

@@ -103,7 +103,8 @@ static void configure_lanes(intake *in)
         txbox_settings_refresh(settings);
         if (i < handler_count)
             txbox_schedule_limit(schedule, i, (size_t)settings->workers,
-                                 (size_t)settings->group_max);
+                                 txbox_guard_meters_runs(settings) ? 1
+                                                                   : (size_t)settings->group_max);
         else
             txbox_schedule_limit(schedule, i, 1, POLL_JOBS);
     }

@@ -91,7 +91,7 @@ void txbox_tx_insist(txbox_tx *tx)
 
 bool txbox_tx_is_going(const txbox_tx *tx)
 {
-    return tx->error.code == TXBOX_OK && !tx->insists && !tx->needs_solitude;
+    return tx->error.code == TXBOX_OK && !tx->insists && !tx->must_rerun_alone;
 }
 
 void txbox_tx_fail(txbox_tx *tx, const txbox_error *err)
@@ -114,19 +114,25 @@ const txbox_error *txbox_tx_error(const txbox_tx *tx)
 {
     static const txbox_error stopped = {TXBOX_UNAVAILABLE, "",
                                         "the message will run again, in a transaction of its own"};
-    return tx->error.code != TXBOX_OK ? &tx->error : tx->needs_solitude ? &stopped : NULL;
+    return tx->error.code != TXBOX_OK ? &tx->error : tx->must_rerun_alone ? &stopped : NULL;
 }
 
-bool txbox_tx_demand_solitude(txbox_tx *tx)
+bool txbox_tx_require_alone(txbox_tx *tx)
+{
+    tx->must_rerun_alone = !tx->is_alone;
+    tx->job->runs_alone = true;
+    return tx->is_alone;
+}
+
+bool txbox_tx_require_alone_always(txbox_tx *tx)
 {
     tx->job->handler->runs_alone = true;
-    tx->needs_solitude = !tx->is_alone;
-    return tx->is_alone;
+    return txbox_tx_require_alone(tx);
 }
 
 bool txbox_tx_prepare_call(txbox_tx *tx)
 {
-    return txbox_tx_demand_solitude(tx) && txbox_tx_flush(tx);
+    return txbox_tx_require_alone_always(tx) && txbox_tx_flush(tx);
 }
 
 bool txbox_tx_has_calls(const txbox_tx *tx)

@@ -29,6 +29,10 @@ bool txbox_tx_flush(txbox_tx *tx);
 void txbox_tx_pause_watch(txbox_tx *tx);
 void txbox_tx_resume_watch(txbox_tx *tx);
 
+/* False if the message shares its transaction. The attempt then stops, to run again alone at no
+ * cost. */
+bool txbox_tx_require_alone(txbox_tx *tx);
+
 /* Readies the attempt for a call outside the database: the message has its transaction to itself,
  * and its statements so far have run. On false, make no call and return from the handler: what it
  * returns is ignored, and if it only had company, it runs again alone at no cost. */

@@ -155,7 +155,7 @@ static bool admit(txbox_tx *tx, const char *sql, const txbox_value *values, size
         txbox_tx_misuse(tx, "a handler cannot control the transaction or the connection: %.24s",
                         sql);
     else if (kind == TXBOX_STATEMENT_LINGERS)
-        txbox_tx_demand_solitude(tx);
+        txbox_tx_require_alone_always(tx);
     tx->changed_settings |= kind == TXBOX_STATEMENT_SETS;
     return txbox_tx_is_going(tx);
 }

@@ -61,9 +61,7 @@ static txbox_outcome turn_away(txbox_guard *guard, const txbox_ticket *ticket)
     return txbox_gate_send_away(&guard->gate, ticket);
 }
 
-/* In a group, a message's errors and its time show only at the end, and it may be run again for a
- * neighbour's sake. So whatever meters or judges single runs has them run alone. */
-static bool meters_runs(const txbox_settings *settings)
+bool txbox_guard_meters_runs(const txbox_settings *settings)
 {
     return settings->limit_rate > 0 || settings->retry_budget > 0 ||
            settings->breaker_counts_retries || settings->breaker_slow_rate > 0;
@@ -74,7 +72,7 @@ static txbox_seen what_was_seen(const txbox_ticket *ticket, txbox_outcome outcom
     if (outcome == TXBOX_BLOCKED)
         return TXBOX_SEEN_FAILURE;
     if (outcome == TXBOX_DONE &&
-        (!meters_runs(ticket->settings) || txbox_tx_prepare_call(ticket->tx)))
+        (!txbox_guard_meters_runs(ticket->settings) || txbox_tx_flush(ticket->tx)))
         return TXBOX_SEEN_SUCCESS;
 
     const txbox_error *err = txbox_tx_error(ticket->tx);
@@ -90,7 +88,8 @@ txbox_outcome txbox_guard_run(txbox_tx *tx)
     txbox_guard *guard = handler->guard;
     txbox_ticket ticket = {
         .tx = tx, .settings = txbox_tx_settings(tx), .is_retry = txbox_attempt(tx) > 1};
-    if (!txbox_intent_clears(tx) || (meters_runs(ticket.settings) && !txbox_tx_prepare_call(tx)))
+    if (!txbox_intent_clears(tx) ||
+        (txbox_guard_meters_runs(ticket.settings) && !txbox_tx_require_alone(tx)))
         return TXBOX_RETRY;
     if (ticket.settings->limit_rate > 0 && guard->toll != NULL)
         ticket.toll = guard->toll(txbox_tx_message(tx), handler->user);

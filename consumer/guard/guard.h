@@ -14,6 +14,10 @@ void txbox_guards_free(txbox_consumer *consumer);
  * it costs two brief locks. */
 txbox_outcome txbox_guard_run(txbox_tx *tx);
 
+/* True if these settings need a handler's messages to run alone. In a group, a message's errors and
+ * its time show only at the end, and it may be run again for a neighbour's sake. */
+bool txbox_guard_meters_runs(const txbox_settings *settings);
+
 /* True while every handler turns new messages away, so that fetching more would only park them.
  * Parked messages must still be run. Ends by itself, with no wake-up. Cheap; from any thread. */
 bool txbox_guards_are_stalled(const txbox_consumer *consumer);

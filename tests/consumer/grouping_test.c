@@ -189,6 +189,21 @@ static void a_group_that_runs_out_of_time_gives_back_its_claims(fixture *f)
     assert_parked(f->db, "1:dead:0:conflict");
 }
 
+static void a_rate_limit_ends_grouping_only_while_it_is_set(fixture *f)
+{
+    desk *d = desk_open(f->db, LIST("limit.rate", "1000/s"));
+    for (int n = 0; n < 3; n++)
+        desk_add(d, textf("limited%d", n), NULL, "");
+    desk_run(d);
+    assert_int_equal(transactions(f->db), 3);
+
+    d->session->settings[0].limit_rate = 0;
+    for (int n = 0; n < 20; n++)
+        desk_add(d, textf("free%d", n), NULL, "");
+    desk_run(d);
+    assert_true(transactions(f->db) < 23);
+}
+
 static void transaction_control_is_refused(fixture *f)
 {
     for (const char *const *statement =
@@ -283,6 +298,7 @@ int main(void)
         database_test(giving_up_early_undoes_its_writes_and_reruns_nobody),
         database_test(giving_up_after_a_query_undoes_its_writes),
         database_test(a_group_that_runs_out_of_time_gives_back_its_claims),
+        database_test(a_rate_limit_ends_grouping_only_while_it_is_set),
         database_test(transaction_control_is_refused),
         database_test(a_refused_statement_does_not_confuse_the_next_transaction),
         database_test(a_change_to_the_schema_fails_no_message),
