@@ -79,12 +79,6 @@ void txbox_parking_queue_park(txbox_db *db, int64_t owner, txbox_parking_batch *
     txbox_parking_batch_free(batch);
 }
 
-void txbox_parking_queue_lock_keys(txbox_db *db, int64_t owner, txbox_array *key_hashes)
-{
-    txbox_db_queue(db, "SELECT txbox.lock_keys($1, $2::bigint[])", owner,
-                   txbox_array_value(key_hashes));
-}
-
 void txbox_parking_queue_take(txbox_db *db, int64_t owner, txbox_array *numbers, int64_t max_rows,
                               int64_t max_bytes)
 {

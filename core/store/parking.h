@@ -43,9 +43,6 @@ void txbox_parking_batch_free(txbox_parking_batch *batch);
 /* Parks the batch, and empties it. A message whose key is already held becomes a follower. */
 void txbox_parking_queue_park(txbox_db *db, int64_t owner, txbox_parking_batch *batch);
 
-/* Locks those of `key_hashes` that are held. Its rows are their hashes. */
-void txbox_parking_queue_lock_keys(txbox_db *db, int64_t owner, txbox_array *key_hashes);
-
 /* Locks those of `numbers` that are still due and that nobody else has locked. Its rows are each
  * of them followed by its followers, in order, up to the limits but at least one.
  * Read them with txbox_parking_read(). */
