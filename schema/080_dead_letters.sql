@@ -170,7 +170,7 @@ $$;
 -- Parked rows by owner and state. It reads no dead letter's wide row, and no other owner's.
 CREATE FUNCTION txbox.census(owners int[])
 RETURNS TABLE (owner int, state text, messages bigint, bytes bigint)
-LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE sql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
     SELECT owner, CASE WHEN is_discarded THEN 'discarded' ELSE 'dead' END, count(*), sum(size)
     FROM txbox.dead_letter WHERE owner = ANY (owners) GROUP BY owner, is_discarded
     UNION ALL
