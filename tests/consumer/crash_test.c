@@ -87,11 +87,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         broker_test(a_segfault_is_found_in_two_deaths),
-        rabbitmq_test(an_abort_is_found_in_two_deaths),
+        broker_test(an_abort_is_found_in_two_deaths),
         rabbitmq_test(a_stack_overflow_is_found_in_two_deaths),
         broker_test(a_hang_is_found_in_two_deaths),
         rabbitmq_test(a_silent_death_is_found_in_three),
-        rabbitmq_test(two_kills_in_one_handler_blame_nobody),
+        broker_test(two_kills_in_one_handler_blame_nobody),
     };
     return run_fixture_tests(tests);
 }

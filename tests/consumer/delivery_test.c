@@ -95,6 +95,20 @@ static void a_cloudevent_is_deduplicated_by_its_headers(fixture *f)
         "a paid,a paid");
 }
 
+static void id_key_and_type_come_from_where_the_settings_say(fixture *f)
+{
+    fixture_set(f, "TXBOX_MESSAGE_ID", "header:event");
+    fixture_set(f, "TXBOX_MESSAGE_KEY", "json:/order");
+    fixture_set(f, "TXBOX_MESSAGE_TYPE", "header:kind");
+    scene s = scene_set(f, 1);
+    scene_start(&s, "one");
+    for (const char *const *id = LIST("1", "1", "2"); *id != NULL; id++)
+        scene_publish(&s, .body = "{\"order\": 42}", .headers = LIST("event", *id, "kind", "paid"));
+    wait_for_text(f->db, "1 42 paid,2 42 paid",
+                  "SELECT string_agg(concat_ws(' ', id, txbox.readable(key), type), ',' ORDER BY "
+                  "n) FROM applied");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -102,6 +116,7 @@ int main(void)
         broker_test(a_dead_letter_holds_its_key_until_it_is_replayed),
         broker_test(odd_bytes_from_the_wire_survive_parking),
         broker_test(a_cloudevent_is_deduplicated_by_its_headers),
+        broker_test(id_key_and_type_come_from_where_the_settings_say),
         kafka_test(on_kafka_a_record_without_an_id_is_named_by_its_offset),
         rabbitmq_test(on_rabbitmq_it_is_a_dead_letter_until_a_setting_finds_its_id),
     };

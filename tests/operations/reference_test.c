@@ -25,12 +25,22 @@ static void the_runbook_covers_every_alert(fixture *f)
     }
 }
 
+static void the_handler_in_the_docs_is_the_one_that_the_tests_run(fixture *f)
+{
+    (void)f;
+    const char *example = strstr(read_file(TXBOX_SOURCE_DIR "/examples/bill.c"), "#include");
+    assert_non_null(example);
+    assert_contains(read_file(TXBOX_SOURCE_DIR "/README.md"), example);
+    assert_contains(read_file(TXBOX_SOURCE_DIR "/docs/handlers.md"), example);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         plain_test(the_settings_page_is_current),
         plain_test(the_metrics_page_is_current),
         plain_test(the_runbook_covers_every_alert),
+        plain_test(the_handler_in_the_docs_is_the_one_that_the_tests_run),
     };
     return run_fixture_tests(tests);
 }

@@ -230,7 +230,7 @@ int main(void)
         broker_test(a_lost_reply_rests_in_doubt_until_it_is_overridden),
         broker_test(a_failed_transaction_does_not_repeat_a_call_that_succeeded),
         broker_test(losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it),
-        rabbitmq_test(a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call),
+        broker_test(a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call),
         rabbitmq_test(no_other_path_through_the_handler_closes_a_call_in_doubt),
         rabbitmq_test(a_crash_after_the_call_uses_the_stored_reply),
         rabbitmq_test(an_idempotent_call_is_repeated_with_its_key_after_a_crash),
