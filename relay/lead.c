@@ -215,6 +215,21 @@ static txbox_code use_database(leader *self, int64_t *until_us, txbox_error *err
     return TXBOX_OK;
 }
 
+/* Within a batch the next page is asked for first, so that the server reads while this one is sent.
+ */
+static txbox_code tend_database(leader *self, txbox_error *err)
+{
+    if (!self->reader.is_busy) {
+        self->idle_until_us = txbox_now_us() + WAIT_MAX_US;
+        return use_database(self, &self->idle_until_us, err);
+    }
+    self->idle_until_us = 0;
+    if (await_read(self, err) != TXBOX_OK)
+        return err->code;
+    bool reads_on = !self->reader.is_busy && self->reader.hi != 0;
+    return reads_on ? use_database(self, &(int64_t){0}, err) : TXBOX_OK;
+}
+
 /* Not on connecting: a term that always fails at its first write must not look like a recovery. */
 static void report_health(leader *self)
 {
@@ -274,11 +289,8 @@ static txbox_code work(leader *self, txbox_error *err)
         }
         txbox_sender_send(&self->sender, window);
 
-        self->idle_until_us = self->reader.is_busy ? 0 : txbox_now_us() + WAIT_MAX_US;
-        rc = self->reader.is_busy ? await_read(self, err)
-                                  : use_database(self, &self->idle_until_us, err);
-        if (rc != TXBOX_OK)
-            return rc;
+        if (tend_database(self, err) != TXBOX_OK)
+            return err->code;
         report_health(self);
     }
     return save_progress(self, err);

@@ -11,7 +11,7 @@
 
 #include "core/broker/sink.h"
 
-enum { TXBOX_WINDOW_ENTRIES = 32768 };
+enum { TXBOX_WINDOW_ENTRIES = 16384 };
 
 typedef enum {
     TXBOX_ENTRY_READY,

@@ -115,8 +115,30 @@ BEGIN
     END IF;
 END $$;
 
--- The batch's next rows after `last`. A row for another route comes with no topic or payload, so
--- that the work of one call is bounded.
+-- The batch's next rows after `last`, in sequence order. It is inlined, and takes its caller's plan
+-- settings.
+CREATE FUNCTION txbox.batch_rows(prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
+                                 late xid8[], last bigint, max_rows int)
+RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
+               key text, type text, headers jsonb, payload bytea, size int)
+LANGUAGE sql STABLE AS $$
+    SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload,
+           coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0)
+               + coalesce(octet_length(key), 0)
+    FROM ((SELECT early.* FROM unnest(late) writer,
+           LATERAL (SELECT * FROM txbox.outbox WHERE (xid, seq) > (writer, last) AND xid <= writer
+                    ORDER BY xid, seq LIMIT max_rows) early
+           WHERE last < lo - 1 AND early.seq < lo ORDER BY early.seq LIMIT max_rows)
+          UNION ALL
+          (SELECT * FROM txbox.outbox
+           WHERE seq > greatest(last, lo - 1) AND seq <= hi
+             AND pg_visible_in_snapshot(xid, cur) AND NOT pg_visible_in_snapshot(xid, prev)
+           ORDER BY seq LIMIT max_rows)) found
+    LIMIT max_rows
+$$;
+
+-- Those rows, as far as `max_bytes` allows. A row for another route comes with no topic or payload,
+-- so that the work of one call is bounded.
 --
 -- `deliver_at` is NULL if the row may go at once. One whose time has come still may not pass those
 -- that were due no later: the parked ones, and from `scheduled_from_us` those about to be parked.
@@ -131,29 +153,21 @@ SET work_mem = '16MB' AS $$
 #variable_conflict use_column
 DECLARE
     led txbox.route := txbox.route_in_term(route_id, term_token);
+    takes_all boolean := led.topics = '{*}' AND led.after_seq = 0;
     waits_from timestamptz :=
         least(clock_timestamp(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us');
 BEGIN
+    -- A running total costs more than all the rest, so only a page that is too large pays for it.
+    IF (SELECT sum(size) FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) > max_bytes
+    THEN
+        SELECT count(*) INTO max_rows
+        FROM (SELECT sum(size) FILTER (WHERE txbox.route_takes(led, seq, topic))
+                         OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+              FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) measured
+        WHERE coalesce(bytes_before, 0) < max_bytes;
+    END IF;
+
     RETURN QUERY
-    WITH page AS (
-        (SELECT early.* FROM unnest(late) writer,
-         LATERAL (SELECT * FROM txbox.outbox WHERE (xid, seq) > (writer, last) AND xid <= writer
-                  ORDER BY xid, seq LIMIT max_rows) early
-         WHERE last < lo - 1 AND early.seq < lo ORDER BY early.seq LIMIT max_rows)
-        UNION ALL
-        (SELECT * FROM txbox.outbox
-         WHERE seq > greatest(last, lo - 1) AND seq <= hi
-           AND pg_visible_in_snapshot(xid, cur) AND NOT pg_visible_in_snapshot(xid, prev)
-         ORDER BY seq LIMIT max_rows)
-    ), filtered AS (
-        SELECT *, txbox.route_takes(led, seq, topic) AS is_taken,
-               coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0)
-                   + coalesce(octet_length(key), 0) AS size
-        FROM page LIMIT max_rows
-    ), measured AS (
-        SELECT *, sum(size) FILTER (WHERE is_taken)
-                      OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
-        FROM filtered)
     SELECT seq, published_at,
            CASE WHEN deliver_at IS NULL THEN NULL  -- so that most pages skip the look-up
                 WHEN deliver_at >= least(waits_from, (
@@ -161,5 +175,6 @@ BEGIN
                     ORDER BY due_at LIMIT 1)) THEN deliver_at END,
            CASE WHEN is_taken THEN topic END, id, CASE WHEN is_taken THEN key END, type,
            CASE WHEN is_taken THEN headers::text END, CASE WHEN is_taken THEN payload END
-    FROM measured WHERE coalesce(bytes_before, 0) < max_bytes;
+    FROM (SELECT *, takes_all OR txbox.route_takes(led, seq, topic) AS is_taken
+          FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page;
 END $$;

@@ -149,7 +149,7 @@ static bool never(txbox_entry *entry, void *user)
 static void one_culprit_among_thousands_is_found_in_few_round_trips(fixture *f)
 {
     (void)f;
-    enum { COUNT = 20000, CULPRIT = 12345 };
+    enum { COUNT = TXBOX_WINDOW_ENTRIES, CULPRIT = 12345 };
     txbox_window *window = txbox_window_new();
     txbox_entry **flight = test_memory(COUNT * sizeof *flight);
     for (int number = 0; number < COUNT; number++)
