@@ -7,11 +7,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
+from urllib.parse import urlsplit
 
 import psycopg
 
@@ -37,6 +38,7 @@ class Load:
     keys: int = 1000
     per_second: int = 0
     commit_delay_us: int = 0
+    round_trip_us: int = 0
     random_ids: bool = False
     old_claims: int = 0
 
@@ -169,9 +171,18 @@ class Rig:
                    f"ALTER DATABASE {db.name} SET commit_delay = {load.commit_delay_us}",
                    f"ALTER DATABASE {db.name} SET commit_siblings = 0")
         try:
-            yield db
+            with self.distant(db, load) if load.round_trip_us else nullcontext(db) as reached:
+                yield reached
         finally:
             server.sql(f"DROP DATABASE {db.name} WITH (FORCE)")
+
+    @contextmanager
+    def distant(self, db: Database, load: Load) -> Iterator[Database]:
+        port, near = urlsplit(db.url).port, run("scripts/servers/scratch.sh", "port", self.folder)
+        arguments = {"listen": int(near), "port": port, "round_trip_us": load.round_trip_us}
+        with running(TOOL, "delay", *pairs(arguments)) as proxy:
+            assert proxy.stdout is not None
+            yield Database(db.url.replace(f":{port}/", f":{int(proxy.stdout.readline())}/"))
 
     def txbox_settings(self, db: Database, load: Load) -> Settings:
         return {"TXBOX_DATABASE_URL": db.url, "TXBOX_BROKER_URL": self.broker(load.broker)}

@@ -1,5 +1,6 @@
 """Other loads than the goals'. They have no targets."""
 
+from dataclasses import replace
 from functools import partial
 
 from . import consumer_runs
@@ -12,14 +13,16 @@ from .rig import Load
 
 SIZES = {"100b": Load(1_000_000, size=100), "4kib": Load(100_000, size=4096),
          "256kib": Load(2000, size=262_144)}
+DATABASES = {"slow_commit": Load(0, commit_delay_us=1000),
+             "distant": Load(0, commit_delay_us=1000, round_trip_us=1000)}
 
 
 def relaying() -> list[Goal]:
-    slow, hot = Load(1_000_000, commit_delay_us=1000), Load(3000, "rabbitmq", keys=1)
+    hot = Load(3000, "rabbitmq", keys=1)
     steady = Load(4000, "rabbitmq", per_second=1000)
     return [
-        Goal("relay_slow_commit", txbox_relay(slow),
-             [poller(Load(400_000, commit_delay_us=1000), 5000)]),
+        *(Goal(f"relay_{name}", txbox_relay(replace(slow, count=1_000_000)),
+               [poller(replace(slow, count=400_000), 5000)]) for name, slow in DATABASES.items()),
         *(Goal(f"relay_{name}", txbox_relay(load), [bare(load, 2**24 // load.size)])
           for name, load in SIZES.items()),
         Goal("relay_million_keys", txbox_relay(Load(1_000_000, keys=1_000_000))),
@@ -46,8 +49,8 @@ def consuming() -> list[Goal]:
         "50_million_claims_random": Load(300_000, old_claims=50_000_000, random_ids=True),
     }
     return [
-        Goal("consume_slow_commit", txbox_consumer(Load(200_000, commit_delay_us=1000)),
-             [textbook(Load(10_000, commit_delay_us=1000), 8)]),
+        *(Goal(f"consume_{name}", txbox_consumer(replace(slow, count=200_000)),
+               [textbook(replace(slow, count=4000), 8)]) for name, slow in DATABASES.items()),
         *(Goal(f"consume_{name}", txbox_consumer(load)) for name, load in loads.items()),
         *(Goal(f"consume_{name}", txbox_consumer(Load(count), name))
           for name, count in handlers.items()),

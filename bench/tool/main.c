@@ -113,6 +113,7 @@ int main(int argc, char **argv)
         {"create", run_create},     {"delete", run_delete},         {"depth", run_depth},
         {"verify", run_verify},     {"produce", run_produce},       {"poll", run_poll},
         {"textbook", run_textbook}, {"statements", run_statements}, {"consume", run_consume},
+        {"delay", run_delay},
     };
     arguments = argv;
     setvbuf(stdout, NULL, _IOLBF, 0);

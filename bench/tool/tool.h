@@ -42,3 +42,4 @@ void run_poll(void);
 void run_textbook(void);
 void run_statements(void);
 void run_consume(void);
+void run_delay(void);
