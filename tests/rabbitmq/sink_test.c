@@ -66,6 +66,30 @@ static void a_full_queue_blocks_until_it_has_room(fixture *f)
     store(sink, second);
 }
 
+/* The trap waits for the second new channel, so the first must have carried a message. */
+static void a_channel_that_rejects_is_replaced(fixture *f)
+{
+    static const char channel_open[] = "\0\x14\0\x0a";
+    broker_create_topic(f->broker, "orders", 1,
+                        LIST("x-max-length", "0", "x-overflow", "reject-publish"));
+    test_proxy *proxy = proxy_to(f->broker->url);
+    txbox_sink *sink = open_sink(settings_for(f, LIST("broker.url", proxy->url)));
+    proxy_set_trap(proxy, (proxy_trap){AT_REQUEST, channel_open, 4, .offset = 7, .skip = 1});
+
+    txbox_message *msg = message_of("orders", "a", "1", "x");
+    txbox_error err;
+    txbox_report report;
+    size_t count = 0;
+    test_wait wait = wait_begin(PATIENCE_S);
+    while (txbox_sink_poll(sink, 10000, &report, 1, &count, &err) == TXBOX_OK) {
+        if (count > 0)
+            assert_verdict(report, TXBOX_SENT_BLOCKED, "queue_full");
+        txbox_sink_send(sink, msg, NULL);
+        assert_true(wait_goes_on(&wait));
+    }
+    assert_true(proxy_trap_has_sprung(proxy));
+}
+
 static void a_missing_exchange_blocks_until_somebody_declares_it(fixture *f)
 {
     txbox_sink *sink = open_sink(settings_for(f, LIST("rabbitmq.declare", "false")));
@@ -142,6 +166,7 @@ int main(void)
         test_with(returns_are_told_apart_from_stored_messages_with_the_same_id, RABBITMQ),
         test_with(an_unroutable_message_is_blocked_until_a_queue_is_bound, RABBITMQ),
         test_with(a_full_queue_blocks_until_it_has_room, RABBITMQ),
+        test_with(a_channel_that_rejects_is_replaced, RABBITMQ),
         test_with(a_missing_exchange_blocks_until_somebody_declares_it, RABBITMQ),
         test_with(a_deleted_exchange_is_declared_again, RABBITMQ),
         test_with(what_amqp_cannot_carry_is_refused_and_harms_nothing, RABBITMQ),

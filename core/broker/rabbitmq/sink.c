@@ -3,6 +3,9 @@
  * RabbitMQ refuses a publish by closing the channel, without saying which message it means. That
  * message is never confirmed, so it is known when it is the only one pending. The next channel is
  * opened at once, with no wait for the broker's answers.
+ *
+ * A channel that has rejected a message is replaced too. On RabbitMQ 3.10, one that is opened just
+ * after a node is lost goes on asking that node, and rejects everything for as long as it is away.
  */
 #include "core/base/clock.h"
 #include "core/base/memory.h"
@@ -12,7 +15,7 @@
 #include "core/broker/rabbitmq/topology.h"
 #include "core/broker/rabbitmq/wire.h"
 
-enum { CHANNEL = 1, UNSENT_MAX = 1024 * 1024 };
+enum { CHANNEL = 1, UNSENT_MAX = 1024 * 1024, RENEW_AFTER_US = 2 * 1000 * 1000 };
 
 static const txbox_report STORED = {.verdict = TXBOX_SENT_STORED};
 static const txbox_report NACKED = {
@@ -26,8 +29,9 @@ typedef struct {
     txbox_publisher publisher;
     txbox_confirms confirms;
     txbox_assembly returned;
-    bool declares, is_confirming;
-    int64_t waiting_since_us; /* for the oldest pending message */
+    bool declares, is_confirming, is_closing;
+    int64_t rejected_at_us;   /* first, on this channel; 0 if never */
+    int64_t waiting_since_us; /* for the oldest pending message, or for the channel to close */
     txbox_error refusal, closure;
 } rabbitmq_sink;
 
@@ -37,7 +41,21 @@ static void open_channel(rabbitmq_sink *self)
     if (self->declares)
         txbox_topology_add_exchange(self->link, CHANNEL, self->publisher.exchange);
     txbox_link_send(self->link, CHANNEL, CONFIRM_SELECT, confirm_select, 0);
-    self->is_confirming = false;
+    self->is_confirming = self->is_closing = false;
+    self->rejected_at_us = 0;
+}
+
+/* Nothing is sent meanwhile, so every message has had its answer before the channel closes. */
+static bool is_renewing_channel(rabbitmq_sink *self)
+{
+    if (self->rejected_at_us == 0 || txbox_now_us() - self->rejected_at_us < RENEW_AFTER_US)
+        return false;
+    if (self->confirms.pending == 0 && !self->is_closing) {
+        self->is_closing = true;
+        self->waiting_since_us = txbox_now_us();
+        txbox_link_send(self->link, CHANNEL, CHANNEL_CLOSE, channel_close, AMQP_REPLY_SUCCESS);
+    }
+    return true;
 }
 
 static txbox_report judge_closure(rabbitmq_sink *self, const txbox_frame *frame)
@@ -101,6 +119,12 @@ static txbox_code take_frame(rabbitmq_sink *self, const txbox_frame *frame, txbo
         break;
     case AMQP_BASIC_NACK_METHOD:
         txbox_confirms_answer(&self->confirms, nack->delivery_tag, nack->multiple, NACKED);
+        if (self->rejected_at_us == 0)
+            self->rejected_at_us = txbox_now_us();
+        break;
+    case AMQP_CHANNEL_CLOSE_OK_METHOD:
+        txbox_confirms_restart(&self->confirms, (txbox_report){.verdict = TXBOX_SENT_UNKNOWN});
+        open_channel(self);
         break;
     case AMQP_BASIC_RETURN_METHOD:
         txbox_assembly_begin(&self->returned, returned->routing_key);
@@ -136,7 +160,8 @@ static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_e
 
     self->base.alarm = link->is_blocked ? link->alarm : NULL;
     int64_t now = txbox_now_us();
-    if (oldest == NULL || oldest != txbox_confirms_oldest(&self->confirms) || was_blocked ||
+    bool is_idle = oldest == NULL && !self->is_closing;
+    if (is_idle || oldest != txbox_confirms_oldest(&self->confirms) || was_blocked ||
         link->is_blocked || (is_writing_oldest && link->written > written))
         self->waiting_since_us = now;
     if (rc == TXBOX_OK && now - self->waiting_since_us > link->timeout_us)
@@ -150,7 +175,7 @@ static txbox_report sink_send(txbox_sink *sink, const txbox_message *msg, void *
     rabbitmq_sink *self = (rabbitmq_sink *)sink;
     txbox_link *link = self->link;
     if (link->is_blocked || txbox_link_unsent(link) >= UNSENT_MAX ||
-        txbox_confirms_are_full(&self->confirms))
+        txbox_confirms_are_full(&self->confirms) || is_renewing_channel(self))
         return (txbox_report){token, TXBOX_SENT_FULL};
 
     const char *reason = txbox_publisher_add(&self->publisher, link, msg, &self->refusal);
