@@ -15,7 +15,7 @@ formatting() {
 }
 
 shell_scripts() {
-    matching '\.(ba)?sh$|/prerm$|^dev$|^scripts/lint/|^\.ci/run$' <<<"$files" | each shellcheck
+    matching '\.(ba)?sh$|/prerm$|^dev$|^scripts/lint/[^/]*$|^\.ci/run$' <<<"$files" | each shellcheck
 }
 
 # Those of the files that the build compiles. A file in two targets is checked only once.
