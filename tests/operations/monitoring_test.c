@@ -121,8 +121,8 @@ static void no_port_opens_unless_asked(fixture *f)
 
 static void each_alert_fires_on_its_fault_alone(fixture *f)
 {
-    output_of(run_program(f, "promtool", "test", "rules",
-                          TXBOX_SOURCE_DIR "/tests/operations/alerts.yml"));
+    const char *cases = TXBOX_SOURCE_DIR "/tests/operations/alerts.yml";
+    output_of(run_program(f, "promtool", "test", "rules", cases));
 }
 
 static void check_metric_names(const char *text, const char *reference)

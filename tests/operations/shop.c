@@ -1,5 +1,7 @@
 #include "shop.h"
 
+static const char BILLING[] = TXBOX_TEST_PROGRAMS "/operations_billing_program";
+
 shop open_shop(fixture *f)
 {
     shop s = {
@@ -13,8 +15,7 @@ shop open_shop(fixture *f)
     fixture_set(f, "CONSUMER", s.consumer);
     fixture_set(f, "TOPIC", s.topic);
     fixture_set(f, "TXBOX_INSTANCE_HEARTBEAT", "200ms");
-    s.billing = start_program(f, TXBOX_TEST_PROGRAMS "/operations_billing_program",
-                              "--instance-name", "billing-1", "--log-format", "json",
+    s.billing = start_program(f, BILLING, "--instance-name", "billing-1", "--log-format", "json",
                               "--http-listen", textf("127.0.0.1:%d", s.billing_port));
     s.relay = start_txbox(f, "relay", "--instance-name", "relay-1", "--http-listen",
                           textf("127.0.0.1:%d", s.relay_port));
