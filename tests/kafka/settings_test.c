@@ -25,9 +25,9 @@ static void urls_are_read_as_people_write_them(fixture *f)
 {
     assert_string_equal(property(f, LIST(URL, "KAFKA://a, b:1 ,[::1]:2/"), "bootstrap.servers"),
                         "a:9092,b:1,[::1]:2");
-    const char *const *login = LIST(URL, "kafkas://m%40e:p@s/s:%25@host");
+    const char *const *login = LIST(URL, "kafkas://m%40e:p/s@s:%25@host");
     assert_string_equal(property(f, login, "sasl.username"), "m@e");
-    assert_string_equal(property(f, login, "sasl.password"), "p@s/s:%");
+    assert_string_equal(property(f, login, "sasl.password"), "p/s@s:%");
     assert_string_equal(property(f, login, "security.protocol"), "sasl_ssl");
 }
 
