@@ -92,7 +92,8 @@ static void a_wedged_loop_fails_liveness(fixture *f)
     sql(f->db,
         "SELECT txbox.publish(topic => '%s', payload => 'x', headers => '{\"wedge\": \"\"}')",
         s.topic);
-    wait_until(http_get(s.billing_port, "/livez").status == 503);
+    /* A loop is allowed over a minute between beats. */
+    wait_until_within(2 * PATIENCE_S, http_get(s.billing_port, "/livez").status == 503);
     assert_contains(http_get(s.billing_port, "/livez").body, "wedged");
 }
 

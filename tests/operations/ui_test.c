@@ -56,6 +56,7 @@ static void an_operator_triages_and_replays_from_the_page(fixture *f)
     browser_click(b, ON_CAUSE("no rate", "Replay…"));
     browser_click(b, CONFIRM);
     browser_wait_for_text(b, "The trial failed");
+    wait_for_dead_letters(&s, 32);
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM invoice"), 0);
 
     set_fault(&s, "rate", NULL);
