@@ -4,3 +4,5 @@ set_target_properties(c11_threads PROPERTIES C_VISIBILITY_PRESET default)
 link_libraries(-Wl,--push-state,--no-as-needed c11_threads -Wl,--pop-state)
 add_compile_options(-O1 -fsanitize=thread)
 add_link_options(-fsanitize=thread)
+# Its libraries need c11_threads, which is not for users.
+set(TXBOX_INSTALL OFF)
