@@ -72,7 +72,7 @@ def consume() -> list[Goal]:
     tuned = {"connections": 8, "nextMessagesLockInMs": 500, "nextMessagesPollingIntervalInMs": 50,
              "enableMaxAttemptsProtection": False, "enablePoisonousMessageProtection": False}
     inbox = Entrant("inbox", consumer_runs.inbox, Load(8000), [
-        {"listener": "polling", "count": 40},
+        {"listener": "polling", "count": 1000},
         {"listener": "polling", "nextMessagesBatchSize": 500, "count": 4000, **tuned},
         {"listener": "replication", **tuned},
     ])

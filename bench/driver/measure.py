@@ -9,7 +9,7 @@ from pathlib import Path
 from .rig import Failure, Figures
 
 SAMPLE_S = 0.02
-STALL_S = 90
+STALL_S = 20
 WARM_UP_SHARE = 0.2
 
 

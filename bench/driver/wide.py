@@ -22,7 +22,7 @@ def relaying() -> list[Goal]:
     steady = Load(4000, "rabbitmq", per_second=1000)
     return [
         *(Goal(f"relay_{name}", txbox_relay(replace(slow, count=1_000_000)),
-               [poller(replace(slow, count=400_000), 5000)]) for name, slow in DATABASES.items()),
+               [poller(replace(slow, count=400_000), 20_000)]) for name, slow in DATABASES.items()),
         *(Goal(f"relay_{name}", txbox_relay(load), [bare(load, 2**24 // load.size)])
           for name, load in SIZES.items()),
         Goal("relay_million_keys", txbox_relay(Load(1_000_000, keys=1_000_000))),

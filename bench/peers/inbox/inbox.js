@@ -78,6 +78,8 @@ if (listener === "polling") {
   const batchSizeStrategy = async () => tuning.nextMessagesBatchSize ?? 5;
   inbox.initializePollingMessageListener(config, handler, inbox.getDisabledLogger(), {
     batchSizeStrategy,
+    // Otherwise it abandons a message whose row it twice finds locked by its own poll.
+    messageRetryStrategy: () => true,
   });
 } else {
   inbox.initializeReplicationMessageListener(config, handler, inbox.getDisabledLogger(), {
