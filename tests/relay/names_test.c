@@ -42,7 +42,7 @@ static void follow_a_move(fixture *f, const char *variable, const char *url, con
     fixture_set(f, variable, textf("%s%s", url_with_hosts(url, textf(HOST ":%d", port)), query));
     fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "3s");
     fixture_set(f, "TXBOX_BROKER_TIMEOUT", "3s");
-    fixture_set(f, "LD_PRELOAD", "libnss_wrapper.so");
+    fixture_set(f, "LD_PRELOAD", TXBOX_TEST_PROGRAMS "/libone_at_a_time.so libnss_wrapper.so");
     fixture_set(f, "NSS_WRAPPER_HOSTS", textf("%s/hosts", scratch_dir()));
     fixture_set(f, "NSS_WRAPPER_DISABLE_DEEPBIND", "1");
     fixture_set(f, "ASAN_OPTIONS", "verify_asan_link_order=0");
