@@ -1,7 +1,7 @@
 /* One call to a dependency. */
 #pragma once
 
-#include "consumer/guard/guards.h"
+#include "consumer/guard/state.h"
 
 struct txbox_call {
     txbox_tx *tx;

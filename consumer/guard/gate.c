@@ -1,7 +1,7 @@
 #include "consumer/guard/gate.h"
 
-#include "consumer/guard/guards.h"
 #include "consumer/guard/limiter.h"
+#include "consumer/guard/state.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/base/setting_table.h"
@@ -74,6 +74,12 @@ txbox_log_context txbox_gate_log_context(const txbox_gate *gate, const txbox_tx 
     return context;
 }
 
+static int64_t key_of(const txbox_ticket *ticket)
+{
+    const txbox_message *msg = txbox_tx_message(ticket->tx);
+    return msg->key.data ? txbox_message_key_hash(msg) : txbox_gate_id_hash(msg);
+}
+
 static txbox_breaker_rules rules_of(const txbox_settings *settings)
 {
     return (txbox_breaker_rules){
@@ -102,6 +108,7 @@ static void announce(const txbox_gate *gate, const txbox_ticket *ticket, txbox_b
 static void unlock(txbox_gate *gate, const txbox_ticket *ticket, txbox_breaker_state before)
 {
     txbox_breaker_state state = gate->breaker.state;
+    gate->resting_epoch = txbox_breaker_is_at_rest(&gate->breaker) ? gate->breaker.epoch + 1 : 0;
     if (state != before)
         txbox_series_set(gate->series.breaker_state, state);
     if (guards_dependency(gate))
@@ -146,10 +153,21 @@ static txbox_admission admit(txbox_gate *gate, txbox_ticket *ticket, int64_t now
     return TXBOX_ADMITTED;
 }
 
+static bool wave_through(const txbox_gate *gate, txbox_ticket *ticket)
+{
+    uint64_t resting_epoch = gate->resting_epoch;
+    if (!ticket->is_unmetered || ticket->is_retry || resting_epoch == 0)
+        return false;
+    ticket->epoch = resting_epoch - 1;
+    ticket->is_waved_through = true;
+    return true;
+}
+
 bool txbox_gate_enter(txbox_gate *gate, txbox_ticket *ticket)
 {
-    const txbox_message *msg = txbox_tx_message(ticket->tx);
-    ticket->key = msg->key.data ? txbox_message_key_hash(msg) : txbox_gate_id_hash(msg);
+    if (wave_through(gate, ticket))
+        return true;
+    ticket->key = key_of(ticket);
     ticket->admission = txbox_limiter_take(gate, ticket);
     if (ticket->admission != TXBOX_ADMITTED)
         return false;
@@ -172,14 +190,29 @@ static void release(txbox_gate *gate, const txbox_ticket *ticket, txbox_seen see
     txbox_breaker_rules rules = rules_of(ticket->settings);
     pthread_mutex_lock(&gate->lock);
     txbox_breaker_state before = gate->breaker.state;
-    txbox_bulkhead_leave(&gate->bulkhead, held_us);
+    if (!ticket->is_waved_through)
+        txbox_bulkhead_leave(&gate->bulkhead, held_us);
     txbox_breaker_record(&gate->breaker, &rules, ticket->epoch, ticket->key, seen,
                          (ticket->entered_us + held_us) / 1000);
     unlock(gate, ticket, before);
 }
 
+static void leave_after_wave(txbox_gate *gate, const txbox_ticket *ticket, txbox_seen seen)
+{
+    if (seen == TXBOX_SEEN_NOTHING || (seen == TXBOX_SEEN_SUCCESS && gate->resting_epoch != 0))
+        return;
+    txbox_ticket noted = *ticket;
+    noted.key = key_of(ticket);
+    noted.entered_us = txbox_gate_now_us(gate);
+    release(gate, &noted, seen, 0);
+}
+
 void txbox_gate_leave(txbox_gate *gate, const txbox_ticket *ticket, txbox_seen seen)
 {
+    if (ticket->is_waved_through) {
+        leave_after_wave(gate, ticket, seen);
+        return;
+    }
     int64_t held_us = txbox_gate_now_us(gate) - ticket->entered_us;
     if (seen == TXBOX_SEEN_SUCCESS && held_us >= ticket->settings->breaker_slow_call_ms * 1000)
         seen = TXBOX_SEEN_SLOW;

@@ -28,6 +28,7 @@ typedef struct {
     const char *name;
     char *title; /* both */
     const txbox_consumer *consumer;
+    _Atomic uint64_t resting_epoch; /* the breaker's plus one while it is at rest, or else 0 */
 
     pthread_mutex_t lock; /* for all that follows */
     txbox_recent buckets; /* by tenant */
@@ -50,6 +51,7 @@ typedef struct {
     txbox_toll toll;
     bool is_retry;
     bool is_under_way; /* the attempt has made calls, which parking it would repeat */
+    bool is_unmetered; /* only its failure matters, so a breaker at rest can wave it through */
 
     /* The gate fills in the rest. */
     txbox_admission admission;
@@ -57,6 +59,7 @@ typedef struct {
     int64_t key;
     int64_t entered_us;
     uint64_t epoch;
+    bool is_waved_through; /* with no lock, and with no key or time noted */
 } txbox_ticket;
 
 /* `name` must outlive the gate. */

@@ -1,6 +1,6 @@
 #include "consumer/guard/guard.h"
 
-#include "consumer/guard/guards.h"
+#include "consumer/guard/state.h"
 
 /* A handler may need its dependency for only some messages, so one or two prove nothing. */
 enum { STALLED_AFTER = 32 };
@@ -71,8 +71,7 @@ static txbox_seen what_was_seen(const txbox_ticket *ticket, txbox_outcome outcom
 {
     if (outcome == TXBOX_BLOCKED)
         return TXBOX_SEEN_FAILURE;
-    if (outcome == TXBOX_DONE &&
-        (!txbox_guard_meters_runs(ticket->settings) || txbox_tx_flush(ticket->tx)))
+    if (outcome == TXBOX_DONE && (ticket->is_unmetered || txbox_tx_flush(ticket->tx)))
         return TXBOX_SEEN_SUCCESS;
 
     const txbox_error *err = txbox_tx_error(ticket->tx);
@@ -87,9 +86,12 @@ txbox_outcome txbox_guard_run(txbox_tx *tx)
     txbox_handler *handler = txbox_tx_handler(tx);
     txbox_guard *guard = handler->guard;
     txbox_ticket ticket = {
-        .tx = tx, .settings = txbox_tx_settings(tx), .is_retry = txbox_attempt(tx) > 1};
-    if (!txbox_intent_clears(tx) ||
-        (txbox_guard_meters_runs(ticket.settings) && !txbox_tx_require_alone(tx)))
+        .tx = tx,
+        .settings = txbox_tx_settings(tx),
+        .is_retry = txbox_attempt(tx) > 1,
+        .is_unmetered = !txbox_guard_meters_runs(txbox_tx_settings(tx)),
+    };
+    if (!txbox_intent_clears(tx) || !(ticket.is_unmetered || txbox_tx_require_alone(tx)))
         return TXBOX_RETRY;
     if (ticket.settings->limit_rate > 0 && guard->toll != NULL)
         ticket.toll = guard->toll(txbox_tx_message(tx), handler->user);

@@ -10,8 +10,8 @@ txbox_code txbox_guards_start(txbox_consumer *consumer, txbox_error *err);
 /* Once no handler runs. Also for a consumer that never started. */
 void txbox_guards_free(txbox_consumer *consumer);
 
-/* Calls the attempt's handler, or else concludes that its message must wait. With no limit set,
- * it costs two brief locks. */
+/* Calls the attempt's handler, or else concludes that its message must wait. With no limit set
+ * and no recent failure, it takes no lock and reads no clock. */
 txbox_outcome txbox_guard_run(txbox_tx *tx);
 
 /* True if these settings need a handler's messages to run alone. In a group, a message's errors and

@@ -1,6 +1,6 @@
 /* The test's stand-ins for the broker and for the clock. */
 #include "consumer/batch.h"
-#include "consumer/guard/guards.h"
+#include "consumer/guard/state.h"
 #include "consumer/housekeeper.h"
 #include "consumer/testing/deliver.sql.h"
 #include "consumer/testing/test.h"

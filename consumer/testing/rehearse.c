@@ -1,6 +1,6 @@
 /* Running an exported message in a transaction that has no claim, no timeouts and no commit. */
 #include "consumer/attempt.h"
-#include "consumer/guard/guards.h"
+#include "consumer/guard/state.h"
 #include "consumer/testing/test.h"
 #include "core/base/json_lines.h"
 #include "core/base/memory.h"

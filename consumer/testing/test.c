@@ -1,6 +1,6 @@
 #include "consumer/testing/test.h"
 
-#include "consumer/guard/guards.h"
+#include "consumer/guard/state.h"
 #include "consumer/testing/test.sql.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"

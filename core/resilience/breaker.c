@@ -63,6 +63,11 @@ int64_t txbox_breaker_admit(txbox_breaker *breaker, const txbox_breaker_rules *r
     return 0;
 }
 
+bool txbox_breaker_is_at_rest(const txbox_breaker *breaker)
+{
+    return breaker->successes_in_a_row >= TXBOX_BREAKER_WINDOW;
+}
+
 static bool reaches_rate(const txbox_breaker *breaker, const txbox_breaker_rules *rules,
                          txbox_seen seen, double rate)
 {
@@ -94,6 +99,7 @@ static void record_call(txbox_breaker *breaker, const txbox_breaker_rules *rules
                         txbox_seen seen, int64_t now_ms)
 {
     remember(breaker, key, seen);
+    breaker->successes_in_a_row = seen == TXBOX_SEEN_SUCCESS ? breaker->successes_in_a_row + 1 : 0;
     if (seen == TXBOX_SEEN_FAILURE) {
         breaker->failures_in_a_row++;
         txbox_few_keys_add(&breaker->keys_in_a_row, key);

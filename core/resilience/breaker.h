@@ -45,7 +45,7 @@ typedef struct {
     } window[TXBOX_BREAKER_WINDOW];
     int64_t calls; /* since it closed; the window holds the latest */
 
-    int64_t failures_in_a_row;
+    int64_t successes_in_a_row, failures_in_a_row;
     txbox_few_keys keys_in_a_row;
 
     int64_t probes_out, probes_passed;
@@ -55,6 +55,10 @@ typedef struct {
 /* 0 admits a call, which must then be recorded. Anything else is how long to wait. */
 int64_t txbox_breaker_admit(txbox_breaker *breaker, const txbox_breaker_rules *rules, int64_t key,
                             int64_t now_ms);
+
+/* True while it is closed and its window holds only successes, so that one more changes nothing
+ * and need not be recorded. */
+bool txbox_breaker_is_at_rest(const txbox_breaker *breaker);
 
 /* `epoch` is the breaker's, just after it admitted the call: news of an earlier state is stale. */
 void txbox_breaker_record(txbox_breaker *breaker, const txbox_breaker_rules *rules, uint64_t epoch,

@@ -102,6 +102,27 @@ static void with_no_fresh_key_the_suspects_take_turns(void **state)
     assert_in_range(probes, 50, 100);
 }
 
+static void successes_at_rest_need_not_be_recorded(void **state)
+{
+    (void)state;
+    int skipped = 0, turned_away = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        dice d = dice_for_round(round);
+        txbox_breaker told_all = {0}, told_less = {0};
+        for (int i = 0; i < STEPS; i++) {
+            int64_t key = roll(&d, 1, 20), now_ms = 100 * i;
+            bool fails = i % 400 > 300 && chance(&d) < 0.6;
+            txbox_seen seen = fails ? TXBOX_SEEN_FAILURE : TXBOX_SEEN_SUCCESS;
+            bool skips = !fails && txbox_breaker_is_at_rest(&told_less);
+            bool is_admitted = call(&told_all, key, seen, now_ms);
+            assert_int_equal(skips || call(&told_less, key, seen, now_ms), is_admitted);
+            skipped += skips;
+            turned_away += !is_admitted;
+        }
+    }
+    assert_true(skipped > 0 && turned_away > 0);
+}
+
 static void probes_are_bounded_and_any_history_heals(void **state)
 {
     (void)state;
@@ -210,6 +231,7 @@ int main(void)
         cmocka_unit_test(two_bad_keys_and_any_refusals_never_open_it),
         cmocka_unit_test(fresh_keys_probe_first_and_bad_ones_cannot_undo_their_success),
         cmocka_unit_test(with_no_fresh_key_the_suspects_take_turns),
+        cmocka_unit_test(successes_at_rest_need_not_be_recorded),
         cmocka_unit_test(probes_are_bounded_and_any_history_heals),
         cmocka_unit_test(an_outage_of_any_length_blames_nobody),
         cmocka_unit_test(a_message_that_fails_while_others_succeed_is_blamed),

@@ -52,8 +52,8 @@ static txbox_outcome bill(txbox_tx *tx, const txbox_message *msg, void *user)
 
 static txbox_outcome reserve(txbox_tx *tx, const txbox_message *msg, void *user)
 {
-    (void)msg, (void)user;
-    return txbox_unavailable(tx, "the warehouse is down");
+    (void)user;
+    return txbox_message_text(msg) ? TXBOX_DONE : txbox_unavailable(tx, "the warehouse is down");
 }
 
 static txbox_outcome reserve_badly(txbox_tx *tx, const txbox_message *msg, void *user)
@@ -195,6 +195,22 @@ static void a_fallback_whose_sql_fails_leaves_the_message_waiting(fixture *f)
     assert_int_equal(waiting->attempts, 0);
 }
 
+static void a_long_run_of_successes_changes_nothing_about_when_a_circuit_opens(fixture *f)
+{
+    txbox_test *test = new_test(f, LIST("breaker.failure_rate", "3%", "breaker.open_for", "1h"));
+    txbox_outgoing good = {.topic = "stock", .payload = txbox_text("x")}, bad = {.topic = "stock"};
+    /* Two failures in a hundred calls keep it closed, twice over. A third opens it. */
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 110; i++)
+            assert_int_equal(txbox_test_deliver(test, &good)->fate, TXBOX_TEST_APPLIED);
+        txbox_test_deliver(test, &bad);
+        txbox_test_deliver(test, &bad);
+    }
+    assert_int_equal(txbox_test_deliver(test, &good)->fate, TXBOX_TEST_APPLIED);
+    txbox_test_deliver(test, &bad);
+    assert_string_equal(txbox_test_deliver(test, &good)->reason, "circuit_open");
+}
+
 static void slow_calls_open_the_circuit(fixture *f)
 {
     txbox_test *test =
@@ -291,6 +307,7 @@ int main(void)
         database_test(buckets_fill_as_the_clock_advances),
         database_test(days_of_outage_spend_nothing_however_it_shows),
         database_test(a_fallback_whose_sql_fails_leaves_the_message_waiting),
+        database_test(a_long_run_of_successes_changes_nothing_about_when_a_circuit_opens),
         database_test(slow_calls_open_the_circuit),
         database_test(idempotency_keys_never_change_and_differ_for_each_call),
         database_test(a_handler_that_takes_a_lesser_role_can_still_call),
