@@ -30,18 +30,24 @@ txbox_code txbox_batch_run(txbox_batch *batch, txbox_session *session, txbox_err
     batch->settled = 0;
     batch->had_trouble = batch->was_contended = batch->was_quick = false;
 
-    int64_t start_ms = txbox_now_ms(), open_ms = 0;
+    int64_t start_ms = txbox_now_ms(), open_ms = 0, resting_key = 0;
     txbox_group_end end;
     do {
         txbox_job *const *rest = batch->jobs + batch->settled;
-        txbox_group group = {session, settings, rest,
-                             group_size(session, rest, batch->count - batch->settled)};
+        txbox_group group = {session,
+                             settings,
+                             rest,
+                             group_size(session, rest, batch->count - batch->settled),
+                             batch->may_put_back,
+                             resting_key};
         end = txbox_group_run(&group);
         open_ms = group.open_ms;
-        if (end == TXBOX_GROUP_COMMITTED)
+        if (end == TXBOX_GROUP_COMMITTED) {
             batch->settled += group.reached;
-        else
+            resting_key = group.resting_key;
+        } else {
             batch->had_trouble = true;
+        }
         if (end == TXBOX_GROUP_FAILED) {
             *err = group.error;
             return err->code;

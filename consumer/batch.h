@@ -7,6 +7,7 @@ typedef struct {
     txbox_job **jobs; /* of one lane; those of one key in order, and all fresh or all parked */
     size_t count;
     size_t lane;
+    bool may_put_back; /* a key's jobs are together, and the caller knows TXBOX_FATE_PUT_BACK */
 
     /* Set by the run. */
     size_t settled;     /* jobs[0..settled) have their fate; the rest must be run again */

@@ -51,7 +51,7 @@ static step attempt(txbox_group *group, txbox_job *job)
     txbox_session *session = group->session;
     if (tx->has_sent)
         txbox_isolation_separate(&session->isolation, session->pipeline, tx->position,
-                                 tx->changed_settings);
+                                 tx->changed_settings || !group->trusts_survey);
 
     *tx = (txbox_tx){session, job, group->settings, (int)group->reached, group->count == 1};
     group->has_run = true;
@@ -98,6 +98,8 @@ static step decide_fate(txbox_group *group, txbox_job *job)
         return STEP_NEXT;
     if (!is_fresh && is_held(group, job))
         job->fate = TXBOX_FATE_STALE;
+    else if (is_fresh && group->resting_key != 0 && job->key_hash == group->resting_key)
+        job->fate = TXBOX_FATE_PUT_BACK;
     else if (txbox_job_screen(job, group->settings))
         job->fate = TXBOX_FATE_SET_BACK;
     else if (job->spills || is_held(group, job))
@@ -127,6 +129,8 @@ static bool run_and_commit(txbox_group *group)
             break;
         if (holds_its_key(job) && !is_held(group, job))
             group->held[group->held_count++] = job->key_hash;
+        if (group->may_put_back && txbox_job_returns_soon(job))
+            group->resting_key = job->key_hash;
         group->reached++;
         if (txbox_now_ms() >= stop_ms || txbox_pipeline_is_full(group->session->pipeline))
             break;
@@ -141,6 +145,7 @@ txbox_group_end txbox_group_run(txbox_group *group)
     if (txbox_session_connect(session, NULL, &group->error) != TXBOX_OK)
         return TXBOX_GROUP_FAILED;
 
+    group->trusts_survey = txbox_isolation_is_trusted(&session->isolation, group->count);
     group->held = txbox_alloc(group->count, sizeof *group->held);
     txbox_marks_enter(&session->marks, group->jobs[0]);
     bool has_committed = txbox_group_open(group) == TXBOX_OK && run_and_commit(group);

@@ -2,7 +2,7 @@
  *
  *   open    BEGIN; claim the fresh ids; lock the held keys and the parked rows    one round trip
  *   run     each message's handler, whose statements join the pipeline
- *   close   unpark, park, give back the claims of those not reached; COMMIT       one round trip
+ *   close   unpark, park, give back the claims of those not run; COMMIT           one round trip
  *
  * In a committed group, every message that keeps its claim has been applied or parked.
  */
@@ -18,12 +18,15 @@ typedef struct {
     const txbox_settings *settings;
     txbox_job *const *jobs; /* those of one key in order, and all fresh or all parked */
     size_t count;
+    bool may_put_back;   /* as in the batch */
+    int64_t resting_key; /* of the latest job that returns soon, in this group or one before it */
 
-    size_t reached;  /* jobs[0..reached) have a fate */
-    size_t writers;  /* how many have sent statements */
-    bool has_run;    /* any handler */
-    int64_t open_ms; /* how long opening took */
-    int64_t *held;   /* the keys whose fresh messages must be parked */
+    size_t reached;     /* jobs[0..reached) have a fate */
+    size_t writers;     /* how many have sent statements */
+    bool has_run;       /* any handler */
+    bool trusts_survey; /* see isolation.h */
+    int64_t open_ms;    /* how long opening took */
+    int64_t *held;      /* the keys whose fresh messages must be parked */
     size_t held_count;
     txbox_tx tx; /* the latest attempt */
 
@@ -38,7 +41,7 @@ typedef enum {
     TXBOX_GROUP_FAILED,    /* PostgreSQL cannot be used: see `error` */
 } txbox_group_end;
 
-/* `group` has its first four fields set, and the rest zero. */
+/* `group` has its first six fields set, and the rest zero. */
 txbox_group_end txbox_group_run(txbox_group *group);
 
 /* The steps, for group.c. */

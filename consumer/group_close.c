@@ -9,9 +9,10 @@ static bool is_applied(const txbox_job *job)
 static void queue_unclaim(const txbox_group *group, int64_t owner)
 {
     txbox_array ids = {0}, conflicts = {0};
-    for (size_t i = group->reached; i < group->count; i++) {
+    for (size_t i = 0; i < group->count; i++) {
         const txbox_job *job = group->jobs[i];
-        if (job->number == 0 && job->fate != TXBOX_FATE_DUPLICATE) {
+        if (job->number == 0 &&
+            (job->fate == TXBOX_FATE_OPEN || job->fate == TXBOX_FATE_PUT_BACK)) {
             txbox_array_add_bytea(&ids, job->message->id);
             txbox_array_add_bigint(&conflicts, job->conflicts ? job->digest : 0);
         }
@@ -95,7 +96,8 @@ txbox_code txbox_group_close(txbox_group *group)
 {
     txbox_session *session = group->session;
     int64_t owner = session->consumer->owner;
-    txbox_isolation_close(&session->isolation, session->pipeline, group->writers > 1);
+    txbox_isolation_close(&session->isolation, session->pipeline, group->writers > 1,
+                          group->trusts_survey);
     queue_unclaim(group, owner);
     queue_applied(group, owner);
     queue_setbacks(group, owner);

@@ -21,6 +21,8 @@ enum {
     CROWD_JOBS = 128,
     LONGEST_WAIT_MS = 5 * 60 * 1000,
     HANDOVER_MS = 2000,
+    /* For a retry that is due to be read from the parking table. */
+    RETRY_GRACE_MS = 200,
     /* Under steady load there is always a backlog, so being behind is a matter of age. */
     BEHIND_SHARE_OF_RETENTION = 100,
 };
@@ -158,11 +160,16 @@ static void look_at_backlog(intake *in, int64_t backlog)
     *in->parts.is_behind = in->source == NULL || in->pause != NULL || (backlog > 0 && lags);
 }
 
-static void spill(intake *in, txbox_schedule *schedule, int64_t backlog)
+/* True if the messages in memory keep others in the broker from an idle worker. */
+static bool is_crowded(const txbox_schedule *schedule, int64_t backlog)
 {
     txbox_load load = txbox_schedule_fresh_load(schedule);
-    bool crowds_out = (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
-                      txbox_schedule_has_idle_lane(schedule);
+    return (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
+           txbox_schedule_has_idle_lane(schedule);
+}
+
+static void spill(intake *in, txbox_schedule *schedule, bool crowds_out)
+{
     int64_t now_ms = txbox_now_ms();
     int64_t wait_ms = now_ms < in->spilling_until_ms ? CROWDING_WAIT_MS : FIRST_CROWDING_WAIT_MS;
     if (!txbox_schedule_spill(schedule, now_ms - (crowds_out ? wait_ms : LONGEST_WAIT_MS)))
@@ -185,8 +192,10 @@ static void look_at_workers(intake *in, int64_t backlog)
 
     const txbox_consumer *consumer = in->parts.consumer;
     txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
+    bool crowds_out = is_crowded(schedule, backlog);
+    txbox_schedule_wake(schedule, crowds_out ? INT64_MAX : txbox_now_ms() - RETRY_GRACE_MS);
     if (is_well && !in->is_parking_full)
-        spill(in, schedule, backlog);
+        spill(in, schedule, crowds_out);
     for (size_t i = 0; i < consumer->handler_count; i++)
         txbox_series_set(
             txbox_series_of(consumer_busy_workers, consumer->name, consumer->handlers[i]->name),

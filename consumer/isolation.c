@@ -4,7 +4,13 @@
 #include "core/base/memory.h"
 #include "core/store/row.h"
 
-enum { SURVEY_LIFE_MS = 30000 };
+enum {
+    SURVEY_LIFE_MS = 30000,
+    /* In a smaller group, the resets cost less than checking that the survey still holds. */
+    TRUSTING_GROUP_MIN = 16,
+};
+
+enum { HIDES_SETTINGS, DEFERS, IMMEDIATE, NEWEST_TRIGGER, CODE_VERSION, BACKEND, IS_UTF8 };
 
 txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbox_error *err)
 {
@@ -17,16 +23,17 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
         return err->code;
 
     txbox_isolation_free(isolation);
-    const char *names = txbox_row_text(rows, 0, 2);
+    const char *names = txbox_row_text(rows, 0, IMMEDIATE);
     *isolation = (txbox_isolation){
         .expires_ms = txbox_now_ms() + SURVEY_LIFE_MS,
-        .hides_settings = txbox_row_bool(rows, 0, 0),
-        .defers = txbox_row_bool(rows, 0, 1),
+        .hides_settings = txbox_row_bool(rows, 0, HIDES_SETTINGS),
+        .defers = txbox_row_bool(rows, 0, DEFERS),
         .make_immediate = names ? txbox_format("SET CONSTRAINTS %s IMMEDIATE", names) : NULL,
-        .newest_trigger = txbox_row_int(rows, 0, 3),
+        .newest_trigger = txbox_row_int(rows, 0, NEWEST_TRIGGER),
+        .code_version = txbox_row_int(rows, 0, CODE_VERSION),
         /* A pooler makes up the process id that it gives its clients. */
-        .is_direct = txbox_row_int(rows, 0, 4) == PQbackendPID(txbox_db_conn(db)),
-        .is_utf8 = txbox_row_bool(rows, 0, 5),
+        .is_direct = txbox_row_int(rows, 0, BACKEND) == PQbackendPID(txbox_db_conn(db)),
+        .is_utf8 = txbox_row_bool(rows, 0, IS_UTF8),
     };
     PQclear(rows);
     return TXBOX_OK;
@@ -36,6 +43,11 @@ void txbox_isolation_free(txbox_isolation *isolation)
 {
     free(isolation->make_immediate);
     *isolation = (txbox_isolation){0};
+}
+
+bool txbox_isolation_is_trusted(const txbox_isolation *isolation, size_t group_size)
+{
+    return !isolation->hides_settings && group_size >= TRUSTING_GROUP_MIN;
 }
 
 static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pipeline)
@@ -49,11 +61,11 @@ static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pip
 
 /* Deferred triggers fire first, so that they see their message's settings and role. */
 void txbox_isolation_separate(const txbox_isolation *isolation, txbox_pipeline *pipeline,
-                              int author, bool changed_settings)
+                              int author, bool resets_settings)
 {
     if (isolation->defers)
         txbox_pipeline_queue(pipeline, author, "SET CONSTRAINTS ALL IMMEDIATE");
-    if (changed_settings || isolation->hides_settings) {
+    if (resets_settings) {
         reset_settings(isolation, pipeline);
         txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
                              "SET LOCAL lock_timeout = '" TXBOX_SHARED_LOCK_TIMEOUT "'");
@@ -65,13 +77,13 @@ void txbox_isolation_separate(const txbox_isolation *isolation, txbox_pipeline *
 }
 
 void txbox_isolation_close(const txbox_isolation *isolation, txbox_pipeline *pipeline,
-                           bool is_shared)
+                           bool is_shared, bool was_trusted)
 {
     txbox_pipeline_queue(pipeline, TXBOX_BY_ANY_MESSAGE, "SET CONSTRAINTS ALL IMMEDIATE");
     reset_settings(isolation, pipeline);
     /* The parking table's own triggers must wait until every key is locked. */
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET CONSTRAINTS ALL DEFERRED");
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.end_group($1, $2, $3, $4)",
-                         is_shared, !isolation->hides_settings, isolation->newest_trigger,
-                         TXBOX_ALONE_LOCK_TIMEOUT_MS);
+                         is_shared, was_trusted ? txbox_int(isolation->code_version) : txbox_null(),
+                         isolation->newest_trigger, TXBOX_ALONE_LOCK_TIMEOUT_MS);
 }

@@ -23,17 +23,20 @@ typedef struct {
     bool hides_settings;  /* a statement can change a setting without saying so */
     bool defers;          /* there are deferrable constraints */
     char *make_immediate; /* the statement that restores those that start immediate, or NULL */
-    int64_t newest_trigger;
+    int64_t newest_trigger, code_version;
 } txbox_isolation;
 
 /* Surveys the database, unless that was done recently. Nothing may be queued. */
 txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbox_error *err);
 void txbox_isolation_free(txbox_isolation *isolation);
 
+/* True if a group of this size resets settings only after a message that is seen to change them. */
+bool txbox_isolation_is_trusted(const txbox_isolation *isolation, size_t group_size);
+
 /* Queues what ends one message's part and readies the transaction for the next. */
 void txbox_isolation_separate(const txbox_isolation *isolation, txbox_pipeline *pipeline,
-                              int author, bool changed_settings);
+                              int author, bool resets_settings);
 
 /* Queues what follows the last message. Nothing that any of them set outlives it. */
 void txbox_isolation_close(const txbox_isolation *isolation, txbox_pipeline *pipeline,
-                           bool is_shared);
+                           bool is_shared, bool was_trusted);

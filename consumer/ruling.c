@@ -12,6 +12,8 @@ static const int64_t LONGEST_DELAY_MS = 366LL * 24 * 3600 * 1000;
 /* The least that a blocked message waits if nobody has said how long. */
 enum { BLOCKED_DELAY_MS = 1000 };
 
+enum { SOON_MS = 1000 };
+
 static bool has_state(const txbox_error *err, const char *prefix)
 {
     return strncmp(err->sqlstate, prefix, strlen(prefix)) == 0;
@@ -140,6 +142,14 @@ bool txbox_job_screen(txbox_job *job, const txbox_settings *settings)
     else
         return false;
     return true;
+}
+
+bool txbox_job_returns_soon(const txbox_job *job)
+{
+    bool is_in_line = job->number != 0 ? job->is_in_line : job->key_hash != 0;
+    return is_in_line && job->fate == TXBOX_FATE_SET_BACK &&
+           job->ruling->setback.state == TXBOX_PARKED_RETRYING &&
+           job->ruling->setback.delay_ms <= SOON_MS;
 }
 
 void txbox_job_drop_ruling(txbox_job *job)

@@ -39,4 +39,8 @@ void txbox_job_set_aside(txbox_job *job, const txbox_settings *settings, const c
 /* Rules on a message that no handler may be given. False for any other. */
 bool txbox_job_screen(txbox_job *job, const txbox_settings *settings);
 
+/* True if the job was set back so briefly that its key's later messages are better off waiting in
+ * memory than going through the parking table. */
+bool txbox_job_returns_soon(const txbox_job *job);
+
 void txbox_job_drop_ruling(txbox_job *job);

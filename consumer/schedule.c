@@ -1,6 +1,7 @@
 #include "consumer/schedule.h"
 
 #include "consumer/lane.h"
+#include "consumer/ruling.h"
 #include "core/base/memory.h"
 
 #include <uthash.h>
@@ -16,6 +17,7 @@ typedef struct txbox_line {
     size_t parked_count; /* running ones too */
     bool is_busy;
     bool spills;
+    int64_t retry_due_ms; /* while it rests; else 0 */
     lane *waits_in;
     struct txbox_line *prev, *next;
     UT_hash_handle hh;
@@ -32,6 +34,7 @@ struct txbox_schedule {
     lane *lanes;
     size_t lane_count;
     size_t next_lane;
+    lane resting; /* no worker takes from it */
     line *lines;
     txbox_load fresh;
     int64_t epoch;
@@ -139,6 +142,10 @@ static void place(txbox_schedule *schedule, line *l)
     if (l->is_busy)
         return;
     l->spills &= l->fresh != NULL;
+    if (l->retry_due_ms != 0 && l->parked == NULL && !l->spills) {
+        move_line(l, &schedule->resting);
+        return;
+    }
     const txbox_job *first = l->parked != NULL ? l->parked : l->fresh;
     if (first != NULL) {
         move_line(l, l->spills ? &schedule->lanes[schedule->lane_count - 1]
@@ -214,6 +221,7 @@ static void take_from_line(const txbox_schedule *schedule, line *l, txbox_batch 
     }
     move_line(l, NULL);
     l->is_busy = true;
+    l->retry_due_ms = 0;
 }
 
 bool txbox_schedule_take(txbox_schedule *schedule, txbox_batch *batch, int64_t now_ms)
@@ -221,7 +229,8 @@ bool txbox_schedule_take(txbox_schedule *schedule, txbox_batch *batch, int64_t n
     lane *from = lane_with_work(schedule, now_ms);
     if (from == NULL)
         return false;
-    *batch = (txbox_batch){.jobs = batch->jobs, .lane = (size_t)(from - schedule->lanes)};
+    *batch = (txbox_batch){
+        .jobs = batch->jobs, .lane = (size_t)(from - schedule->lanes), .may_put_back = true};
     schedule->next_lane = batch->lane + 1;
     from->pace.busy++;
 
@@ -260,8 +269,12 @@ void txbox_schedule_finish(txbox_schedule *schedule, const txbox_batch *batch, t
     /* Backwards, so that jobs return in order, and a line that got stuck goes behind the rest. */
     line *released = NULL, *last = NULL;
     for (size_t i = batch->count; i-- > 0;) {
-        line *l = batch->jobs[i]->line;
-        take_back(schedule, batch->jobs[i], i < batch->settled, finished);
+        txbox_job *job = batch->jobs[i];
+        line *l = job->line;
+        bool is_settled = i < batch->settled && job->fate != TXBOX_FATE_PUT_BACK;
+        if (is_settled && txbox_job_returns_soon(job))
+            l->retry_due_ms = now_ms + job->ruling->setback.delay_ms;
+        take_back(schedule, job, is_settled, finished);
         if (l != last)
             DL_APPEND(released, l);
         last = l;
@@ -298,6 +311,17 @@ bool txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms)
         }
     }
     return any;
+}
+
+void txbox_schedule_wake(txbox_schedule *schedule, int64_t expected_before_ms)
+{
+    for (line *l = schedule->resting.ready, *next; l != NULL; l = next) {
+        next = l->next;
+        if (l->retry_due_ms < expected_before_ms) {
+            l->retry_due_ms = 0;
+            place(schedule, l);
+        }
+    }
 }
 
 bool txbox_schedule_has_idle_lane(const txbox_schedule *schedule)

@@ -4,6 +4,9 @@
  * A line that nobody has waits in the lane of its first job's handler. Each lane may keep so many
  * workers busy and no more, so a slow handler takes none from another. One more lane, the last, is
  * for jobs that run no handler.
+ *
+ * A line whose head was parked for a short while rests: its fresh jobs wait here for the retry,
+ * unclaimed and unacked. That only saves work. If the line is woken early, they are parked.
  */
 #pragma once
 
@@ -46,6 +49,9 @@ int64_t txbox_schedule_forget_fresh(txbox_schedule *schedule);
 /* Has the fresh jobs of each line parked, if its first arrived before the given time.
  * True if there was such a line. */
 bool txbox_schedule_spill(txbox_schedule *schedule, int64_t arrived_before_ms);
+
+/* Wakes each line whose retry was expected before the given time: another instance may have it. */
+void txbox_schedule_wake(txbox_schedule *schedule, int64_t expected_before_ms);
 
 /* True if some handler could take on a key that is not here yet. */
 bool txbox_schedule_has_idle_lane(const txbox_schedule *schedule);

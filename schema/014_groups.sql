@@ -120,33 +120,57 @@ BEGIN
     ORDER BY wanted.n;
 END $$;
 
--- Whether a statement could change a setting without saying so. Code is not inspected: any
--- function of the application's could.
-CREATE FUNCTION txbox.has_routines() RETURNS boolean
+-- Whether a statement could change a setting without saying so. The mere look of it is enough.
+-- What a routine calls need not be followed, as every routine is read.
+CREATE FUNCTION txbox.hides_settings() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- All that can stand right before a statement in SQL or PL/pgSQL.
+    statement_start CONSTANT text := E'(^|;|[*]/|--[^\n\r]*|\\m(begin|then|else|loop))\\s*';
+    may_set CONSTANT text := statement_start || E'(set|reset|do|load|discard)\\M'
+                             || E'|set_config|pg_settings|\\mexecute\\M|u&"';
+    calls_set_config CONSTANT text :=
+        format('%%:funcid %s %%', 'pg_catalog.set_config'::regproc::oid);
+BEGIN
+    -- Objects from 16384 on are not PostgreSQL's own.
+    RETURN EXISTS (
+        SELECT FROM pg_catalog.pg_proc routine
+        JOIN pg_catalog.pg_language language ON language.oid = prolang
+        WHERE routine.oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
+          AND CASE WHEN lanname IN ('sql', 'plpgsql')
+                   THEN prosrc COLLATE "C" ~* may_set
+                        OR concat(prosqlbody, proargdefaults) LIKE calls_set_config
+                   WHEN lanname IN ('internal', 'c')
+                   THEN provolatile = 'v' AND coalesce(probin, '') !~ '(^|/)(pgcrypto|uuid-ossp)$'
+                   ELSE true END)
+    OR EXISTS (
+        SELECT FROM (SELECT ev_action::text FROM pg_catalog.pg_rewrite WHERE oid >= 16384
+                     UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_catalog.pg_policy
+                     UNION ALL SELECT tgqual::text FROM pg_catalog.pg_trigger
+                     UNION ALL SELECT adbin::text FROM pg_catalog.pg_attrdef
+                     UNION ALL SELECT conbin::text FROM pg_catalog.pg_constraint) tree (nodes)
+        WHERE nodes LIKE calls_set_config);
+END $$;
+
+-- Changes when a routine, a view or a policy does.
+CREATE FUNCTION txbox.code_version() RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    -- Objects from 16384 on are not PostgreSQL's own. Languages 12 and 13 are internal and C.
-    RETURN EXISTS (SELECT FROM pg_catalog.pg_proc
-                   WHERE oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
-                     AND (provolatile = 'v' OR prolang NOT IN (12, 13)));
+    RETURN (SELECT coalesce(sum(hashtext(writer::text)), 0)
+            FROM (SELECT xmin FROM pg_catalog.pg_proc
+                  WHERE oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
+                  UNION ALL SELECT xmin FROM pg_catalog.pg_rewrite WHERE oid >= 16384
+                  UNION ALL SELECT xmin FROM pg_catalog.pg_policy) code (writer));
 END $$;
 
 -- What has to be undone between two messages in this database.
 CREATE FUNCTION txbox.survey(OUT hides_settings boolean, OUT defers boolean,
-                             OUT immediate_constraints text, OUT newest_trigger bigint)
+                             OUT immediate_constraints text, OUT newest_trigger bigint,
+                             OUT code_version bigint)
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    calls_set_config text := format('%%:funcid %s %%', 'pg_catalog.set_config'::regproc::oid);
 BEGIN
-    hides_settings := txbox.has_routines();
-    IF NOT hides_settings THEN
-        hides_settings := EXISTS (
-            SELECT FROM (SELECT ev_action::text FROM pg_catalog.pg_rewrite WHERE oid >= 16384
-                         UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_catalog.pg_policy
-                         UNION ALL SELECT adbin::text FROM pg_catalog.pg_attrdef
-                         UNION ALL SELECT conbin::text FROM pg_catalog.pg_constraint) tree (nodes)
-            WHERE nodes LIKE calls_set_config);
-    END IF;
+    hides_settings := txbox.hides_settings();
+    code_version := txbox.code_version();
     SELECT count(*) > 0,
            string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ', ')
                FILTER (WHERE NOT condeferred AND has_schema_privilege(connamespace, 'USAGE'))
@@ -158,8 +182,8 @@ BEGIN
 END $$;
 
 -- Follows a group's last message. Fails if several messages may have seen each other's state.
--- A check is skipped if its argument is NULL or false.
-CREATE FUNCTION txbox.end_group(is_shared boolean, assumed_no_routines boolean,
+-- A check is skipped if its argument is NULL.
+CREATE FUNCTION txbox.end_group(is_shared boolean, assumed_code_version bigint,
                                 assumed_newest_trigger bigint, lock_timeout_ms text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -172,7 +196,7 @@ BEGIN
         DISCARD TEMP;
     END IF;
     IF is_shared THEN
-        IF (assumed_no_routines AND txbox.has_routines())
+        IF (assumed_code_version IS NOT NULL AND assumed_code_version <> txbox.code_version())
            OR assumed_newest_trigger <> (SELECT max(oid) FROM pg_catalog.pg_trigger)::bigint THEN
             RAISE 'the schema has changed since it was surveyed' USING ERRCODE = 'TXG02';
         END IF;

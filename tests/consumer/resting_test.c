@@ -1,0 +1,136 @@
+/* Messages that wait in memory for a retry of their key. */
+#include "consumer/schedule.h"
+#include "desk.h"
+
+/* A real schedule, worked by this thread. Its clock stands still. */
+typedef struct {
+    desk *desk;
+    txbox_schedule *schedule;
+    size_t acked;
+} office;
+
+enum { NOW_MS = 1000000 };
+
+static office office_open(fixture *f)
+{
+    office o = {desk_open(f->db, LIST("retry.delay", "500ms"))};
+    o.schedule = txbox_schedule_new(o.desk->consumer);
+    txbox_schedule_limit(o.schedule, 0, 1, 256);
+    return o;
+}
+
+/* Schedules what is on the desk, and runs all that can run. */
+static void work(office *o)
+{
+    txbox_job *parked = NULL;
+    for (size_t i = o->desk->count; i-- > 0;) {
+        if (o->desk->jobs[i]->number != 0) {
+            o->desk->jobs[i]->next = parked;
+            parked = o->desk->jobs[i];
+        }
+    }
+    for (size_t i = 0; i < o->desk->count; i++) {
+        if (o->desk->jobs[i]->number == 0)
+            txbox_schedule_add_fresh(o->schedule, o->desk->jobs[i], NOW_MS);
+    }
+    txbox_schedule_add_parked(o->schedule, parked);
+    o->desk->count = 0;
+
+    txbox_batch batch = {test_memory(TXBOX_BATCH_MAX * sizeof(txbox_job *))};
+    while (txbox_schedule_take(o->schedule, &batch, NOW_MS)) {
+        txbox_job *finished = NULL;
+        assert_int_equal(txbox_batch_run(&batch, o->desk->session, &(txbox_error){0}), TXBOX_OK);
+        txbox_schedule_finish(o->schedule, &batch, NULL, &finished, NOW_MS);
+        for (const txbox_job *job = finished; job != NULL; job = job->next)
+            o->acked++;
+        txbox_jobs_free(finished);
+    }
+}
+
+/* Enough batches for the lane to take several messages at once. */
+static void warm_up(office *o, test_db *db)
+{
+    for (int n = 0; n < 32; n++)
+        desk_add(o->desk, textf("warm%d", n), NULL, "");
+    work(o);
+    sql(db, "TRUNCATE applied, txbox.claim");
+    o->acked = 0;
+}
+
+static office fail_one_with_followers(fixture *f, const char *failure)
+{
+    office o = office_open(f);
+    warm_up(&o, f->db);
+    desk_add(o.desk, "1", "a", failure);
+    desk_add(o.desk, "2", "a", "");
+    desk_add(o.desk, "3", "a", "");
+    desk_add(o.desk, "other", "b", "");
+    work(&o);
+    desk_add(o.desk, "4", "a", "");
+    work(&o);
+    assert_string_equal(applied_ids(f->db), "other");
+    return o;
+}
+
+static void followers_of_a_quick_retry_are_neither_parked_nor_claimed_nor_acked(fixture *f)
+{
+    for (const char *const *failure = LIST("retry 1", "query SELECT 1\nretry 1"); *failure != NULL;
+         failure++) {
+        office o = fail_one_with_followers(f, *failure);
+        assert_parked(f->db, "1:retrying:1:retry");
+        assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.claim"), 2);
+        assert_int_equal(o.acked, 2);
+
+        sql(f->db, "UPDATE txbox.parked SET due_at = now()");
+        assert_int_equal(desk_add_due(o.desk), 1);
+        work(&o);
+        assert_string_equal(applied_ids(f->db), "other,1,2,3,4");
+        assert_int_equal(o.acked, 5);
+        txbox_schedule_free(o.schedule);
+    }
+}
+
+static void followers_are_parked_if_the_retry_does_not_come(fixture *f)
+{
+    office o = fail_one_with_followers(f, "retry 1");
+    txbox_schedule_wake(o.schedule, NOW_MS);
+    assert_false(txbox_schedule_has_work(o.schedule, NOW_MS));
+    txbox_schedule_wake(o.schedule, NOW_MS + 501);
+    work(&o);
+    assert_parked(f->db, "1:retrying:1:retry,2:waiting:0,3:waiting:0,4:waiting:0");
+    assert_int_equal(o.acked, 5);
+    txbox_schedule_free(o.schedule);
+}
+
+static void followers_of_a_long_wait_are_parked_at_once(fixture *f)
+{
+    office o = fail_one_with_followers(f, "after 60000");
+    assert_parked(f->db, "1:retrying:1:retry,2:waiting:0,3:waiting:0,4:waiting:0");
+    txbox_schedule_free(o.schedule);
+}
+
+static void a_follower_stays_back_when_it_falls_into_a_later_group(fixture *f)
+{
+    desk *d = desk_open(f->db, NULL);
+    desk_add(d, "1", "a", "retry 1");
+    desk_add(d, "2", "a", "");
+    desk_add(d, "3", "a", "");
+    d->jobs[2]->runs_alone = true;
+    txbox_job *later[] = {d->jobs[1], d->jobs[2]};
+    txbox_batch batch = {d->jobs, d->count, .may_put_back = true};
+    assert_int_equal(txbox_batch_run(&batch, d->session, &(txbox_error){0}), TXBOX_OK);
+    for (size_t i = 0; i < 2 && i + 1 < batch.settled; i++)
+        assert_int_equal(later[i]->fate, TXBOX_FATE_PUT_BACK);
+    assert_parked(f->db, "1:retrying:1:retry");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        database_test(followers_of_a_quick_retry_are_neither_parked_nor_claimed_nor_acked),
+        database_test(followers_are_parked_if_the_retry_does_not_come),
+        database_test(followers_of_a_long_wait_are_parked_at_once),
+        database_test(a_follower_stays_back_when_it_falls_into_a_later_group),
+    };
+    return run_fixture_tests(tests);
+}
