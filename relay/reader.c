@@ -9,9 +9,8 @@
 
 enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 4096, PAGE_BYTES = 2 * 1024 * 1024 };
 
-/* The columns of txbox.open_batch() and of txbox.read_page(). */
-enum { CUR, LO, HI, LATE };
-enum { SEQ, PUBLISHED_AT, DELIVER_AT, TOPIC, ID, KEY, TYPE, HEADERS, PAYLOAD };
+/* The columns of txbox.read_page(), and then those that txbox.read_batch() adds. */
+enum { SEQ, PUBLISHED_AT, DELIVER_AT, TOPIC, ID, KEY, TYPE, HEADERS, PAYLOAD, CUR, LO, HI, LATE };
 
 static void replace(char **text, const char *value)
 {
@@ -39,8 +38,9 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
         reader->scheduled_from_us = 0;
     txbox_trip_begin(term->db);
     if (reader->hi == 0)
-        txbox_db_queue(term->db, "SELECT * FROM txbox.open_batch($1, $2, $3, $4)", term->route_id,
-                       term->token, reader->prev, reader->cur);
+        txbox_db_queue(term->db, "SELECT * FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8)",
+                       term->route_id, term->token, reader->prev, reader->cur, reader->last,
+                       reader->page_rows, PAGE_BYTES, reader->scheduled_from_us);
     else
         txbox_db_queue(
             term->db, "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
@@ -124,9 +124,9 @@ static void note_scheduled(txbox_reader *reader, const txbox_entry *entries, siz
 }
 
 static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresult *rows,
-                            txbox_error *err)
+                            int first_row, txbox_error *err)
 {
-    int row = 0, row_count = PQntuples(rows);
+    int row = first_row, row_count = PQntuples(rows);
     size_t count = 0, room = MIN(txbox_intake_room(term), (size_t)row_count);
     txbox_entry *entries = txbox_alloc(room + 1, sizeof *entries);
     txbox_buffer headers = {0};
@@ -143,7 +143,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
         return rc;
 
     term->high_seq = MAX(term->high_seq, reader->last);
-    bool ends_batch = row_count == 0 || reader->last >= reader->hi;
+    bool ends_batch = row_count == first_row || reader->last >= reader->hi;
     mark_page(reader, term, ends_batch);
     if (ends_batch)
         close_batch(reader);
@@ -159,10 +159,11 @@ txbox_code txbox_reader_finish(txbox_reader *reader, txbox_term *term, bool *fou
     *found = true;
     PGresult *rows;
     txbox_code rc = txbox_trip_finish(term->db, &rows, err);
-    if (rc == TXBOX_OK && reader->hi == 0)
+    bool has_bounds = reader->hi == 0;
+    if (rc == TXBOX_OK && has_bounds)
         *found = take_bounds(reader, term, rows);
-    else if (rc == TXBOX_OK)
-        rc = take_page(reader, term, rows, err);
+    if (rc == TXBOX_OK && reader->hi != 0)
+        rc = take_page(reader, term, rows, has_bounds ? 1 : 0, err);
     PQclear(rows);
     return rc;
 }

@@ -178,3 +178,27 @@ BEGIN
     FROM (SELECT *, takes_all OR txbox.route_takes(led, seq, topic) AS is_taken
           FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page;
 END $$;
+
+-- Opens a batch and reads its first page, which saves most messages a round trip. The first row has
+-- only the bounds.
+CREATE FUNCTION txbox.read_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
+                                 last bigint, max_rows int, max_bytes bigint, scheduled_from_us bigint)
+RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
+               key text, type text, headers text, payload bytea,
+               cur text, lo bigint, hi bigint, late text)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    bounds record := txbox.open_batch(route_id, term_token, prev, resumed);
+BEGIN
+    cur := bounds.cur;
+    lo := bounds.lo;
+    hi := bounds.hi;
+    late := bounds.late;
+    RETURN NEXT;
+    IF hi > last THEN
+        RETURN QUERY
+        SELECT page.*, NULL::text, NULL::bigint, NULL::bigint, NULL::text
+        FROM txbox.read_page(route_id, term_token, prev, cur::pg_snapshot, lo, hi, late::xid8[],
+                             last, max_rows, max_bytes, scheduled_from_us) page;
+    END IF;
+END $$;
