@@ -48,9 +48,9 @@ bool txbox_attempt_run(txbox_tx *tx)
     is_done =
         tx->conclusion.outcome == TXBOX_DONE && tx->error.code == TXBOX_OK && !tx->must_rerun_alone;
     if (is_done)
-        txbox_tx_send_held(tx);
+        txbox_tx_send_buffered(tx);
     else
-        txbox_tx_drop_held(tx);
+        txbox_tx_drop_buffered(tx);
     return is_done;
 }
 

@@ -1,4 +1,4 @@
-/* Running a handler once. Its statements are held back until it waits for one or returns, so that
+/* Running a handler once. Its statements are buffered until it waits for one or returns, so that
  * a handler which gives up early leaves nothing to undo. */
 #pragma once
 
@@ -14,8 +14,8 @@ struct txbox_tx {
     bool is_alone;
     int64_t deadline_ms;
 
-    struct txbox_held_statement *held;
-    size_t held_bytes;
+    struct txbox_buffered_statement *buffered;
+    size_t buffered_bytes;
     txbox_rows *rows;
     struct txbox_scratch_block *scratch;
 
@@ -55,8 +55,8 @@ bool txbox_tx_require_alone_always(txbox_tx *tx);
 /* A mistake in the handler's use of the library. */
 void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);
 
-void txbox_tx_send_held(txbox_tx *tx);
-void txbox_tx_drop_held(txbox_tx *tx);
+void txbox_tx_send_buffered(txbox_tx *tx);
+void txbox_tx_drop_buffered(txbox_tx *tx);
 
 /* Takes over the result, until the handler returns. */
 const txbox_rows *txbox_rows_new(txbox_tx *tx, PGresult *result);

@@ -8,18 +8,18 @@
 #include <utlist.h>
 
 enum {
-    HELD_BYTES_MAX = 1024 * 1024,
+    BUFFERED_BYTES_MAX = 1024 * 1024,
     VALUE_BYTES_MAX = 512 * 1024 * 1024,
     TRACEPARENT_MAX = 256,
 };
 
 /* One allocation: the values are followed by the text and the bytes that they point to. */
-typedef struct txbox_held_statement {
-    struct txbox_held_statement *prev, *next;
+typedef struct txbox_buffered_statement {
+    struct txbox_buffered_statement *prev, *next;
     const char *sql;
     size_t count;
     txbox_value values[];
-} held_statement;
+} buffered_statement;
 
 static size_t size_of(const txbox_value *value)
 {
@@ -28,48 +28,49 @@ static size_t size_of(const txbox_value *value)
     return value->data != NULL ? value->size : 0;
 }
 
-static void hold(txbox_tx *tx, const char *sql, const txbox_value *values, size_t count)
+static void buffer_statement(txbox_tx *tx, const char *sql, const txbox_value *values, size_t count)
 {
-    size_t size = sizeof(held_statement) + count * sizeof *values + strlen(sql) + 1;
+    size_t size = sizeof(buffered_statement) + count * sizeof *values + strlen(sql) + 1;
     for (size_t i = 0; i < count; i++)
         size += size_of(&values[i]);
 
-    held_statement *held = txbox_realloc(NULL, size, 1);
-    char *space = (char *)&held->values[count];
-    held->sql = space;
-    held->count = count;
+    buffered_statement *statement = txbox_realloc(NULL, size, 1);
+    char *space = (char *)&statement->values[count];
+    statement->sql = space;
+    statement->count = count;
     space = stpcpy(space, sql) + 1;
     for (size_t i = 0; i < count; i++) {
-        txbox_value *copy = &held->values[i];
+        txbox_value *copy = &statement->values[i];
         *copy = values[i];
         copy->size = size_of(copy);
         if (copy->data != NULL)
             copy->data = memcpy(space, copy->data, copy->size);
         space += copy->size;
     }
-    DL_APPEND(tx->held, held);
-    tx->held_bytes += size;
+    DL_APPEND(tx->buffered, statement);
+    tx->buffered_bytes += size;
 }
 
-void txbox_tx_drop_held(txbox_tx *tx)
+void txbox_tx_drop_buffered(txbox_tx *tx)
 {
-    for (held_statement *held; (held = tx->held) != NULL; free(held))
-        tx->held = held->next;
-    tx->held_bytes = 0;
+    for (buffered_statement *statement; (statement = tx->buffered) != NULL; free(statement))
+        tx->buffered = statement->next;
+    tx->buffered_bytes = 0;
 }
 
-void txbox_tx_send_held(txbox_tx *tx)
+void txbox_tx_send_buffered(txbox_tx *tx)
 {
-    for (const held_statement *held = tx->held; held != NULL; held = held->next) {
-        txbox_pipeline_queue_handler(tx->session->pipeline, tx->position, held->sql, held->values,
-                                     held->count);
+    for (const buffered_statement *statement = tx->buffered; statement != NULL;
+         statement = statement->next) {
+        txbox_pipeline_queue_handler(tx->session->pipeline, tx->position, statement->sql,
+                                     statement->values, statement->count);
         tx->has_sent = true;
     }
-    txbox_tx_drop_held(tx);
+    txbox_tx_drop_buffered(tx);
 }
 
 /* `rows` gets the last statement's result, unless it is NULL. */
-static bool run_held(txbox_tx *tx, PGresult **rows)
+static bool run_buffered(txbox_tx *tx, PGresult **rows)
 {
     if (!txbox_tx_is_going(tx))
         return false;
@@ -78,7 +79,7 @@ static bool run_held(txbox_tx *tx, PGresult **rows)
         tx->is_late = true;
         return false;
     }
-    txbox_tx_send_held(tx);
+    txbox_tx_send_buffered(tx);
     if (rows != NULL)
         txbox_pipeline_keep(tx->session->pipeline, rows);
     txbox_db_set_deadline(tx->session->db, tx->deadline_ms);
@@ -88,7 +89,7 @@ static bool run_held(txbox_tx *tx, PGresult **rows)
 
 bool txbox_tx_flush(txbox_tx *tx)
 {
-    return run_held(tx, NULL);
+    return run_buffered(tx, NULL);
 }
 
 static bool is_cut_short(const char *text, txbox_bytes whole)
@@ -164,8 +165,8 @@ void txbox_exec_values(txbox_tx *tx, const char *sql, const txbox_value *values,
 {
     if (!admit(tx, sql, values, count))
         return;
-    hold(tx, sql, values, count);
-    if (tx->held_bytes > HELD_BYTES_MAX)
+    buffer_statement(tx, sql, values, count);
+    if (tx->buffered_bytes > BUFFERED_BYTES_MAX)
         txbox_tx_flush(tx);
 }
 
@@ -174,9 +175,9 @@ const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql, const txbox_
 {
     if (!admit(tx, sql, values, count))
         return NULL;
-    hold(tx, sql, values, count);
+    buffer_statement(tx, sql, values, count);
     PGresult *result = NULL;
-    if (run_held(tx, &result))
+    if (run_buffered(tx, &result))
         return txbox_rows_new(tx, result);
     PQclear(result);
     return NULL;

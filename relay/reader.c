@@ -50,7 +50,7 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
     reader->is_busy = true;
 }
 
-static void mark_page(const txbox_reader *reader, txbox_term *term, bool ends_batch)
+static void note_page(const txbox_reader *reader, txbox_term *term, bool ends_batch)
 {
     uint64_t end = txbox_window_passed(term->window) + txbox_window_count(term->window);
     txbox_trail_add(&term->trail, end, (txbox_position){reader->prev, reader->cur, reader->last},
@@ -78,7 +78,7 @@ static bool take_bounds(txbox_reader *reader, txbox_term *term, const PGresult *
 
     /* A new batch with nothing in it is not worth saving. */
     if (is_resumed)
-        mark_page(reader, term, true);
+        note_page(reader, term, true);
     close_batch(reader);
     return is_resumed;
 }
@@ -144,7 +144,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
 
     term->high_seq = MAX(term->high_seq, reader->last);
     bool ends_batch = row_count == first_row || reader->last >= reader->hi;
-    mark_page(reader, term, ends_batch);
+    note_page(reader, term, ends_batch);
     if (ends_batch)
         close_batch(reader);
     else /* rows that were cut for their size, or for want of room, were wasted work */

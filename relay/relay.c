@@ -8,8 +8,8 @@
 #include "core/service/signals.h"
 #include "core/store/schema.h"
 #include "relay/brokers.h"
-#include "relay/janitor.h"
 #include "relay/leases.h"
+#include "relay/retention.h"
 
 #include <stdatomic.h>
 
@@ -25,7 +25,7 @@ typedef struct {
     txbox_service *service;
     txbox_health *health;
     txbox_leases *leases;
-    txbox_janitor *janitor;
+    txbox_retention *retention;
     txbox_waker waker;
     atomic_bool is_stopping;
 } relay;
@@ -68,8 +68,8 @@ static txbox_code serve(relay *self, txbox_error *err)
             wait_out(self, err);
             continue;
         }
-        if (self->janitor == NULL)
-            self->janitor = txbox_janitor_start(self->settings.options);
+        if (self->retention == NULL)
+            self->retention = txbox_retention_start(self->settings.options);
         txbox_health_ok(self->health);
         txbox_waker_sleep_us(&self->waker, ROUND_US);
     }
@@ -80,10 +80,11 @@ static bool wind_down(relay *self)
 {
     txbox_service_drain(self->service);
     for (int64_t deadline_ms = txbox_now_ms() + WIND_DOWN_MS; txbox_now_ms() < deadline_ms;) {
-        bool has_janitor = self->janitor != NULL && !txbox_janitor_stop(self->janitor);
-        if (txbox_leases_wind_down(self->leases, deadline_ms) && !has_janitor) {
-            if (self->janitor != NULL)
-                txbox_janitor_free(self->janitor);
+        bool is_retention_running =
+            self->retention != NULL && !txbox_retention_stop(self->retention);
+        if (txbox_leases_wind_down(self->leases, deadline_ms) && !is_retention_running) {
+            if (self->retention != NULL)
+                txbox_retention_free(self->retention);
             txbox_leases_free(self->leases);
             return true;
         }

@@ -4,40 +4,40 @@
 
 #include <utlist.h>
 
-typedef struct txbox_mark {
+typedef struct txbox_page_end {
     uint64_t end;
     char *prev_snapshot, *cur_snapshot;
     int64_t last;
     bool ends_batch;
     bool is_bare; /* the page had nothing for this route */
-    struct txbox_mark *prev, *next;
-} txbox_mark;
+    struct txbox_page_end *prev, *next;
+} txbox_page_end;
 
-static void drop(txbox_trail *trail, txbox_mark *mark)
+static void drop(txbox_trail *trail, txbox_page_end *page)
 {
-    DL_DELETE(trail->marks, mark);
-    free(mark->prev_snapshot);
-    free(mark->cur_snapshot);
-    free(mark);
+    DL_DELETE(trail->pages, page);
+    free(page->prev_snapshot);
+    free(page->cur_snapshot);
+    free(page);
 }
 
 void txbox_trail_add(txbox_trail *trail, uint64_t end, txbox_position position, bool ends_batch)
 {
     /* Pages of other routes' messages must not pile up behind one slow entry. */
-    bool is_bare = trail->marks != NULL && trail->marks->prev->end == end;
-    txbox_mark *mark = is_bare ? trail->marks->prev : NULL;
-    if (mark == NULL || !mark->is_bare) {
-        mark = txbox_alloc(1, sizeof *mark);
-        DL_APPEND(trail->marks, mark);
+    bool is_bare = trail->pages != NULL && trail->pages->prev->end == end;
+    txbox_page_end *page = is_bare ? trail->pages->prev : NULL;
+    if (page == NULL || !page->is_bare) {
+        page = txbox_alloc(1, sizeof *page);
+        DL_APPEND(trail->pages, page);
     }
-    free(mark->prev_snapshot);
-    free(mark->cur_snapshot);
-    mark->prev_snapshot = txbox_strdup(position.prev);
-    mark->cur_snapshot = txbox_strdup(position.cur);
-    mark->end = end;
-    mark->last = position.last;
-    mark->ends_batch = ends_batch;
-    mark->is_bare = is_bare;
+    free(page->prev_snapshot);
+    free(page->cur_snapshot);
+    page->prev_snapshot = txbox_strdup(position.prev);
+    page->cur_snapshot = txbox_strdup(position.cur);
+    page->end = end;
+    page->last = position.last;
+    page->ends_batch = ends_batch;
+    page->is_bare = is_bare;
 }
 
 static void forget_position(txbox_trail *trail)
@@ -55,23 +55,23 @@ static void reach(txbox_trail *trail, const char *prev, const char *cur, int64_t
 
 void txbox_trail_advance(txbox_trail *trail, uint64_t passed, int64_t last_seq)
 {
-    txbox_mark *mark;
-    while ((mark = trail->marks) != NULL && mark->end <= passed) {
-        if (mark->ends_batch)
-            reach(trail, mark->cur_snapshot, mark->cur_snapshot, 0);
+    txbox_page_end *page;
+    while ((page = trail->pages) != NULL && page->end <= passed) {
+        if (page->ends_batch)
+            reach(trail, page->cur_snapshot, page->cur_snapshot, 0);
         else
-            reach(trail, mark->prev_snapshot, mark->cur_snapshot, mark->last);
-        if (mark->end == passed)
+            reach(trail, page->prev_snapshot, page->cur_snapshot, page->last);
+        if (page->end == passed)
             last_seq = 0;
-        drop(trail, mark);
+        drop(trail, page);
     }
-    if (mark != NULL && last_seq != 0)
-        reach(trail, mark->prev_snapshot, mark->cur_snapshot, last_seq);
+    if (page != NULL && last_seq != 0)
+        reach(trail, page->prev_snapshot, page->cur_snapshot, last_seq);
 }
 
 void txbox_trail_free(txbox_trail *trail)
 {
-    while (trail->marks != NULL)
-        drop(trail, trail->marks);
+    while (trail->pages != NULL)
+        drop(trail, trail->pages);
     forget_position(trail);
 }

@@ -13,7 +13,7 @@ typedef struct {
 
 /* The pages whose entries are in the window, oldest first. Starts as {0}. */
 typedef struct {
-    struct txbox_mark *marks;
+    struct txbox_page_end *pages;
     txbox_position reached;
     bool has_moved; /* since the caller last cleared it */
 } txbox_trail;
