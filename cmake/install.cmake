@@ -36,7 +36,7 @@ install(TARGETS txbox_cli)
 install(FILES packaging/completion.bash RENAME txbox
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 install(FILES packaging/systemd/txbox-relay.service DESTINATION lib/systemd/system)
-install(FILES CHANGELOG.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples packaging TYPE DOC USE_SOURCE_PERMISSIONS
         REGEX "/(debian|node_modules|completion\\.bash|manual\\.sh)$" EXCLUDE)
 

@@ -40,8 +40,9 @@ static response create_payment(PGconn *db, const order *o, const char *token)
     char wait_s[64] = "", id[64] = "", cents[32];
     if (!query(db, wait_s, "SELECT use_quota($1)", 1, &o->account))
         return try_later(PQerrorMessage(db));
-    if (wait_s[0] != '0')
-        return refuse(429, "too many payments", (int)strtol(wait_s, NULL, 10));
+    int retry_after_s = (int)strtol(wait_s, NULL, 10);
+    if (retry_after_s > 0)
+        return refuse(429, "too many payments", retry_after_s);
 
     snprintf(cents, sizeof cents, "%lld", o->cents);
     if (!query(db, id,

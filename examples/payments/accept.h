@@ -15,6 +15,7 @@ typedef struct {
     int retry_after_s;
 } response;
 
+/* An error response. With `retry_after_s` 0, it has no Retry-After. */
 response refuse(int status, const char *why, int retry_after_s);
 
 /* Creates the order's payment, once, however often it is asked. */

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TEXT_MAX = 1024, GRPC_PREFIX = 5, GRPC_UNKNOWN = 2, GRPC_DEADLINE = 4, GRPC_DOWN = 14 };
+enum { TEXT_MAX = 1024 };
+enum { GRPC_PREFIX_SIZE = 5 }; /* before each message: a flag, and its size */
+enum { GRPC_UNKNOWN = 2, GRPC_DEADLINE_EXCEEDED = 4, GRPC_UNAVAILABLE = 14 };
 
 typedef struct {
     CURL *curl;
@@ -16,6 +18,7 @@ typedef struct {
     size_t size;
 } exchange;
 
+/* Keeps what fits, with a NUL after it. */
 static size_t keep_body(char *data, size_t size, size_t count, void *user)
 {
     exchange *x = user;
@@ -104,10 +107,10 @@ txbox_call_outcome fetch_rate(txbox_call *call, void *argument)
 static int perform_grpc(exchange *x, txbox_call *call, const ProtobufCMessage *request)
 {
     uint32_t size = protobuf_c_message_get_packed_size(request), wire_size = htonl(size);
-    uint8_t frame[GRPC_PREFIX + size];
+    uint8_t frame[GRPC_PREFIX_SIZE + size];
     frame[0] = 0; /* not compressed */
     memcpy(frame + 1, &wire_size, sizeof wire_size);
-    protobuf_c_message_pack(request, frame + GRPC_PREFIX);
+    protobuf_c_message_pack(request, frame + GRPC_PREFIX_SIZE);
 
     add_header(x, "content-type", "application/grpc");
     add_header(x, "te", "trailers");
@@ -117,7 +120,7 @@ static int perform_grpc(exchange *x, txbox_call *call, const ProtobufCMessage *r
     curl_easy_setopt(x->curl, CURLOPT_COPYPOSTFIELDS, frame);
     CURLcode rc = curl_easy_perform(x->curl);
     if (rc != CURLE_OK)
-        return rc == CURLE_OPERATION_TIMEDOUT ? GRPC_DEADLINE : GRPC_DOWN;
+        return rc == CURLE_OPERATION_TIMEDOUT ? GRPC_DEADLINE_EXCEEDED : GRPC_UNAVAILABLE;
     const char *status = header(x, "grpc-status");
     return status ? (int)strtol(status, NULL, 10) : GRPC_UNKNOWN;
 }
@@ -134,10 +137,10 @@ txbox_call_outcome ask_risk(txbox_call *call, void *argument)
     if (outcome != TXBOX_CALL_SUCCESS)
         return end(&x, outcome);
 
-    Payments__Verdict *verdict = x.size < GRPC_PREFIX
-                                     ? NULL
-                                     : payments__verdict__unpack(NULL, x.size - GRPC_PREFIX,
-                                                                 (uint8_t *)x.body + GRPC_PREFIX);
+    Payments__Verdict *verdict =
+        x.size < GRPC_PREFIX_SIZE ? NULL
+                                  : payments__verdict__unpack(NULL, x.size - GRPC_PREFIX_SIZE,
+                                                              (uint8_t *)x.body + GRPC_PREFIX_SIZE);
     if (verdict == NULL)
         return end(&x, txbox_call_explain(call, TXBOX_CALL_FAILED, "the verdict is unreadable"));
     outcome = verdict->approved ? TXBOX_CALL_SUCCESS : TXBOX_CALL_REFUSED;

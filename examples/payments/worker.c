@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Locks the payment, if it is in that state. Also false after a database error, which overrides
+ * whatever the handler then returns. */
 static bool load(txbox_tx *tx, const txbox_message *msg, const char *state, payment *p)
 {
     const char *id = txbox_message_text(msg);

@@ -6,6 +6,7 @@
 
 enum { COLUMN_MESSAGE_ID, COLUMN_JSON };
 
+/* Returns false, for `ok || failed(why)`. */
 static bool failed(const char *why)
 {
     fprintf(stderr, "shop-order: %s\n", why);

@@ -23,20 +23,22 @@ typedef struct txbox_handler txbox_handler;
 typedef struct txbox_tx txbox_tx;
 typedef struct txbox_rows txbox_rows;
 
-/* All but TXBOX_DONE undo the handler's writes, and come from the calls under "Outcomes". */
+/* All but TXBOX_DONE undo the handler's writes. Get them from the calls named here, which say why;
+ * a bare TXBOX_RETRY is for after a NULL from txbox_query() or txbox_dependency_call(). */
 typedef enum {
     TXBOX_DONE,
-    TXBOX_RETRY,
-    TXBOX_REJECT,
-    TXBOX_POSTPONE,
-    TXBOX_BLOCKED,
+    TXBOX_RETRY,    /* txbox_retry(), txbox_retry_after() */
+    TXBOX_REJECT,   /* txbox_reject() */
+    TXBOX_POSTPONE, /* txbox_postpone() */
+    TXBOX_BLOCKED,  /* txbox_unavailable() */
 } txbox_outcome;
 
 typedef txbox_outcome (*txbox_handler_fn)(txbox_tx *tx, const txbox_message *msg, void *user);
 
 /* ---- Setting up. A mistake here is reported when the consumer starts. ---- */
 
-/* `name` is the scope of deduplication, and names the Kafka group or the RabbitMQ queue. */
+/* `name` is the scope of deduplication, and names the Kafka group or the RabbitMQ queue.
+ * The caller frees the consumer, or hands it to txbox_consumer_main(). */
 TXBOX_API txbox_consumer *txbox_consumer_new(const char *name);
 TXBOX_API void txbox_consumer_free(txbox_consumer *consumer);
 

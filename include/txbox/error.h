@@ -11,7 +11,7 @@ typedef enum {
     TXBOX_TIMEOUT,     /* no answer by the deadline: the work may or may not have been done */
     TXBOX_DATABASE,    /* PostgreSQL refused a statement: see `sqlstate` */
     TXBOX_SCHEMA,      /* the txbox schema is missing, too old or too new */
-    TXBOX_NOT_FOUND,
+    TXBOX_NOT_FOUND,   /* what was named does not exist */
 } txbox_code;
 
 /* Owned by the caller. Filled only when a call returns something other than TXBOX_OK. */

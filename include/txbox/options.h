@@ -7,6 +7,7 @@
 /* Safe to share between threads. */
 typedef struct txbox_options txbox_options;
 
+/* The caller frees it. A consumer has its own: see txbox_consumer_options(). */
 TXBOX_API txbox_options *txbox_options_new(void);
 TXBOX_API void txbox_options_free(txbox_options *options);
 

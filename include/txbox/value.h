@@ -1,4 +1,4 @@
-/* The arguments of an SQL statement. */
+/* The arguments of an SQL statement. A name that ends in an underscore serves this header only. */
 #ifndef TXBOX_VALUE_H
 #define TXBOX_VALUE_H
 
@@ -67,7 +67,7 @@ static inline txbox_value txbox_bool(bool truth)
     return value;
 }
 
-static inline txbox_value txbox_value_itself(txbox_value value)
+static inline txbox_value txbox_value_itself_(txbox_value value)
 {
     return value;
 }
@@ -75,22 +75,22 @@ static inline txbox_value txbox_value_itself(txbox_value value)
 /* TXBOX_VALUE(x) picks the function for x's type. Any other type is a compile error. */
 /* clang-format off */
 #ifdef __cplusplus
-inline txbox_value txbox_value_of(txbox_value x)        { return x; }
-inline txbox_value txbox_value_of(decltype(nullptr))    { return txbox_null(); }
-inline txbox_value txbox_value_of(const char *x)        { return txbox_text(x); }
-inline txbox_value txbox_value_of(bool x)               { return txbox_bool(x); }
-inline txbox_value txbox_value_of(int x)                { return txbox_int(x); }
-inline txbox_value txbox_value_of(long x)               { return txbox_int(x); }
-inline txbox_value txbox_value_of(long long x)          { return txbox_int(x); }
-inline txbox_value txbox_value_of(unsigned x)           { return txbox_uint(x); }
-inline txbox_value txbox_value_of(unsigned long x)      { return txbox_uint(x); }
-inline txbox_value txbox_value_of(unsigned long long x) { return txbox_uint(x); }
-inline txbox_value txbox_value_of(double x)             { return txbox_double(x); }
-txbox_value txbox_value_of(const void *) = delete; /* or it would become a bool */
+inline txbox_value txbox_value_of_(txbox_value x)        { return x; }
+inline txbox_value txbox_value_of_(decltype(nullptr))    { return txbox_null(); }
+inline txbox_value txbox_value_of_(const char *x)        { return txbox_text(x); }
+inline txbox_value txbox_value_of_(bool x)               { return txbox_bool(x); }
+inline txbox_value txbox_value_of_(int x)                { return txbox_int(x); }
+inline txbox_value txbox_value_of_(long x)               { return txbox_int(x); }
+inline txbox_value txbox_value_of_(long long x)          { return txbox_int(x); }
+inline txbox_value txbox_value_of_(unsigned x)           { return txbox_uint(x); }
+inline txbox_value txbox_value_of_(unsigned long x)      { return txbox_uint(x); }
+inline txbox_value txbox_value_of_(unsigned long long x) { return txbox_uint(x); }
+inline txbox_value txbox_value_of_(double x)             { return txbox_double(x); }
+txbox_value txbox_value_of_(const void *) = delete; /* or it would become a bool */
 /* C++'s NULL is an integer, so only its spelling tells it from 0. Passed by reference, it draws no
  * warning in the branch that is not taken. */
-template <class T> txbox_value txbox_value_at(const T &x) { return txbox_value_of(x); }
-#define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_at(x))
+template <class T> txbox_value txbox_value_at_(const T &x) { return txbox_value_of_(x); }
+#define TXBOX_VALUE(x) (__builtin_strcmp(#x, "__null") == 0 ? txbox_null() : txbox_value_at_(x))
 #else
 /* The type of NULL is void *. Any other void pointer needs txbox_bytea() and its size, as the
  * compiler's error then says. Only a null pointer constant leaves ?: with the type int *. */
@@ -98,7 +98,7 @@ template <class T> txbox_value txbox_value_at(const T &x) { return txbox_value_o
     _Generic(1 ? (int *)0 : _Generic((x), void *: (x), default: (void *)0),              \
              int *: txbox_text, default: txbox_bytea)
 #define TXBOX_VALUE(x) _Generic((x),                                                     \
-    txbox_value: txbox_value_itself,                                                     \
+    txbox_value: txbox_value_itself_,                                                     \
     char *: txbox_text, const char *: txbox_text, void *: TXBOX_NULL_ONLY_(x),           \
     bool: txbox_bool, float: txbox_double, double: txbox_double,                         \
     signed char: txbox_int, short: txbox_int, int: txbox_int,                            \
@@ -107,31 +107,32 @@ template <class T> txbox_value txbox_value_at(const T &x) { return txbox_value_o
     unsigned long: txbox_uint, unsigned long long: txbox_uint)(x)
 #endif
 
-/* TXBOX_STATEMENT(sql, up to 16 values) expands to three arguments: sql, values, count. */
+/* TXBOX_STATEMENT(sql, up to 16 values) expands to three arguments: sql, values, count.
+ * C11 allows neither an empty `...` nor an empty array, hence the `~` and the last txbox_null(). */
 #define TXBOX_STATEMENT(...) TXBOX_STATEMENT_(TXBOX_COUNT_(__VA_ARGS__), __VA_ARGS__)
 #define TXBOX_STATEMENT_(n, ...) TXBOX_STATEMENT_OF_(n, __VA_ARGS__, ~)
 #define TXBOX_STATEMENT_OF_(n, sql, ...) \
-    (sql), TXBOX_ARRAY_(TXBOX_EACH_##n(__VA_ARGS__) txbox_null()), n
+    (sql), TXBOX_ARRAY_(TXBOX_EACH_##n##_(__VA_ARGS__) txbox_null()), n
 #define TXBOX_COUNT_(...) \
     TXBOX_NTH_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)
 #define TXBOX_NTH_(sql, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
-#define TXBOX_EACH_0(...)
-#define TXBOX_EACH_1(x, ...) TXBOX_VALUE(x),
-#define TXBOX_EACH_2(x, ...) TXBOX_VALUE(x), TXBOX_EACH_1(__VA_ARGS__)
-#define TXBOX_EACH_3(x, ...) TXBOX_VALUE(x), TXBOX_EACH_2(__VA_ARGS__)
-#define TXBOX_EACH_4(x, ...) TXBOX_VALUE(x), TXBOX_EACH_3(__VA_ARGS__)
-#define TXBOX_EACH_5(x, ...) TXBOX_VALUE(x), TXBOX_EACH_4(__VA_ARGS__)
-#define TXBOX_EACH_6(x, ...) TXBOX_VALUE(x), TXBOX_EACH_5(__VA_ARGS__)
-#define TXBOX_EACH_7(x, ...) TXBOX_VALUE(x), TXBOX_EACH_6(__VA_ARGS__)
-#define TXBOX_EACH_8(x, ...) TXBOX_VALUE(x), TXBOX_EACH_7(__VA_ARGS__)
-#define TXBOX_EACH_9(x, ...) TXBOX_VALUE(x), TXBOX_EACH_8(__VA_ARGS__)
-#define TXBOX_EACH_10(x, ...) TXBOX_VALUE(x), TXBOX_EACH_9(__VA_ARGS__)
-#define TXBOX_EACH_11(x, ...) TXBOX_VALUE(x), TXBOX_EACH_10(__VA_ARGS__)
-#define TXBOX_EACH_12(x, ...) TXBOX_VALUE(x), TXBOX_EACH_11(__VA_ARGS__)
-#define TXBOX_EACH_13(x, ...) TXBOX_VALUE(x), TXBOX_EACH_12(__VA_ARGS__)
-#define TXBOX_EACH_14(x, ...) TXBOX_VALUE(x), TXBOX_EACH_13(__VA_ARGS__)
-#define TXBOX_EACH_15(x, ...) TXBOX_VALUE(x), TXBOX_EACH_14(__VA_ARGS__)
-#define TXBOX_EACH_16(x, ...) TXBOX_VALUE(x), TXBOX_EACH_15(__VA_ARGS__)
+#define TXBOX_EACH_0_(...)
+#define TXBOX_EACH_1_(x, ...) TXBOX_VALUE(x),
+#define TXBOX_EACH_2_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_1_(__VA_ARGS__)
+#define TXBOX_EACH_3_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_2_(__VA_ARGS__)
+#define TXBOX_EACH_4_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_3_(__VA_ARGS__)
+#define TXBOX_EACH_5_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_4_(__VA_ARGS__)
+#define TXBOX_EACH_6_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_5_(__VA_ARGS__)
+#define TXBOX_EACH_7_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_6_(__VA_ARGS__)
+#define TXBOX_EACH_8_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_7_(__VA_ARGS__)
+#define TXBOX_EACH_9_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_8_(__VA_ARGS__)
+#define TXBOX_EACH_10_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_9_(__VA_ARGS__)
+#define TXBOX_EACH_11_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_10_(__VA_ARGS__)
+#define TXBOX_EACH_12_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_11_(__VA_ARGS__)
+#define TXBOX_EACH_13_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_12_(__VA_ARGS__)
+#define TXBOX_EACH_14_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_13_(__VA_ARGS__)
+#define TXBOX_EACH_15_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_14_(__VA_ARGS__)
+#define TXBOX_EACH_16_(x, ...) TXBOX_VALUE(x), TXBOX_EACH_15_(__VA_ARGS__)
 /* clang-format on */
 
 #ifdef __cplusplus

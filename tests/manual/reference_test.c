@@ -1,0 +1,127 @@
+/* The C and SQL references say what the headers and the schema do. */
+#include "manual/pages.h"
+
+static const char c_page[] = TXBOX_SOURCE_DIR "/docs/c.md";
+static const char sql_page[] = TXBOX_SOURCE_DIR "/docs/sql.md";
+
+/* Leaves out the names that end in an underscore. */
+static strings c_names(const char *text)
+{
+    return matches(text, "\\b((txbox|TXBOX)_\\w*[[:alnum:]])\\b");
+}
+
+static void assert_all_among(strings wanted, strings present, const char *complaint)
+{
+    assert_non_null(wanted[0]);
+    for_each (name, wanted)
+        if (!is_among(name, present))
+            fail_test("%s %s", name, complaint);
+}
+
+/* With no comments, includes or include guards. */
+static const char *public_headers(fixture *f)
+{
+    return shell(f,
+                 "cat '%s'/include/{,txbox/}*.h | grep -vE '^#(include|.*TXBOX_(.*_)?H$)' | "
+                 "cc -w -fpreprocessed -dD -E -",
+                 TXBOX_SOURCE_DIR);
+}
+
+static void the_c_reference_names_all_that_is_public_and_nothing_else(fixture *f)
+{
+    strings declared = c_names(public_headers(f));
+    assert_all_among(declared, c_names(read_file(c_page)), "is missing from docs/c.md");
+    for_each (name, c_names(read_file(c_page)))
+        if (!is_among(name, declared) && strcmp(name, "txbox_testing") != 0)
+            fail_test("%s is in docs/c.md, and in no header", name);
+}
+
+static void the_c_reference_gives_each_function_its_true_prototype(fixture *f)
+{
+    const char *declarations = "";
+    for_each (prototype, matches(read_file(c_page), "^\\| `([a-z][^`(]* [^`(]*\\(.*\\))` \\|"))
+        declarations = textf("%s%s;\n", declarations, prototype);
+    assert_all_among(matches(public_headers(f), "^TXBOX_API [^(]*\\b(txbox_\\w+)\\("),
+                     c_names(declarations), "has no prototype in docs/c.md");
+
+    const char *source = textf("#include <txbox_testing.h>\n%s", declarations);
+    assert_sample_works(c_page, "its prototypes", compile(f, source, "-fsyntax-only"));
+}
+
+/* The values of a query's one column. */
+static strings column(fixture *f, const char *query)
+{
+    return matches(sql_text(f->db,
+                            "SELECT coalesce(string_agg(value::text, E'\\n'), '') "
+                            "FROM (%s) found (value)",
+                            query),
+                   "(.+)");
+}
+
+static strings sql_names(const char *page)
+{
+    return matches(read_file(page), "[` (]txbox\\.([a-z_]{2,})");
+}
+
+static void the_sql_reference_names_every_table_view_and_function_for_users(fixture *f)
+{
+    strings wanted =
+        column(f, "SELECT relname FROM pg_class WHERE relnamespace = 'txbox'::regnamespace "
+                  "AND relkind IN ('r', 'p', 'v') AND NOT relispartition "
+                  "UNION SELECT object FROM txbox.access WHERE writer = 'X'");
+    assert_all_among(wanted, sql_names(sql_page), "is missing from docs/sql.md");
+
+    for_each (page, pages_under(TXBOX_SOURCE_DIR))
+        for_each (name, sql_names(page))
+            if (!is_among(name, sql_names(sql_page)))
+                fail_test("txbox.%s is in %s, and missing from docs/sql.md", name, page);
+}
+
+static void the_sql_reference_names_nothing_that_the_schema_lacks(fixture *f)
+{
+    strings existing =
+        column(f, "SELECT relname FROM pg_class WHERE relnamespace = 'txbox'::regnamespace "
+                  "UNION SELECT proname FROM pg_proc WHERE pronamespace = 'txbox'::regnamespace");
+    assert_all_among(sql_names(sql_page), existing, "is in docs/sql.md, and not in the schema");
+}
+
+static void the_sql_reference_gives_true_signatures(fixture *f)
+{
+    strings signatures = column(
+        f, "SELECT format('%s(%s)', proname, replace(pg_get_function_identity_arguments(oid), "
+           "'timestamp with time zone', 'timestamptz')) "
+           "FROM pg_proc WHERE pronamespace = 'txbox'::regnamespace");
+    assert_all_among(matches(read_file(sql_page), "^\\| `txbox\\.(\\w+\\([^`]*)`"), signatures,
+                     "is in docs/sql.md, and not in the schema");
+}
+
+static void the_sql_reference_names_every_column_of_its_views(fixture *f)
+{
+    const char *text = read_file(sql_page);
+    size_t views = 0;
+    for_each (name, matches(text, "^### txbox\\.(\\w+)$")) {
+        strings columns = column(f, textf("SELECT column_name FROM information_schema.columns "
+                                          "WHERE table_schema = 'txbox' AND table_name = '%s'",
+                                          name));
+        if (columns[0] == NULL)
+            continue;
+        const char *section = matches(text, textf("^### txbox\\.%s\n((\n|[^#].*)*)", name))[0];
+        assert_all_among(columns, matches(section, "`(\\w+)`"),
+                         textf("of txbox.%s is missing from docs/sql.md", name));
+        views++;
+    }
+    assert_true(views > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        plain_test(the_c_reference_names_all_that_is_public_and_nothing_else),
+        plain_test(the_c_reference_gives_each_function_its_true_prototype),
+        database_test(the_sql_reference_names_every_table_view_and_function_for_users),
+        database_test(the_sql_reference_names_nothing_that_the_schema_lacks),
+        database_test(the_sql_reference_gives_true_signatures),
+        database_test(the_sql_reference_names_every_column_of_its_views),
+    };
+    return run_fixture_tests(tests);
+}
