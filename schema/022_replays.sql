@@ -101,6 +101,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     next_batch int := nullif(OLD.replay_cue, 0);
 BEGIN
+    -- Two commits can each hold letters of two replays, and meet those in opposite orders.
+    PERFORM pg_advisory_xact_lock('txbox.replay'::regclass::int, 1);
     IF NEW.state = 'dead' THEN
         UPDATE txbox.replay
         SET died = died + 1,

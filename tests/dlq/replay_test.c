@@ -151,6 +151,37 @@ static void no_letter_is_in_two_replays(fixture *f)
     assert_refused(run_dlq(f, "replay", "--yes"), 0, "500 already in a replay");
 }
 
+/* Two letters die in this order, in a transaction whose commit is not waited for. */
+static test_db *start_killing(fixture *f, int first, int second)
+{
+    test_db *worker = db_connect(f->db->url);
+    sql(worker,
+        "BEGIN; SELECT txbox.repark(txbox.owner_id('consumer', 'billing'), number, 'dead', 0, 1,"
+        " false, 'rejected', NULL, NULL) FROM unnest(ARRAY[%d, %d]) number",
+        first, second);
+    assert_true(PQsendQuery(worker->conn, "COMMIT"));
+    return worker;
+}
+
+static void commits_that_meet_two_replays_in_opposite_orders_do_not_deadlock(fixture *f)
+{
+    park(f, .id = "m", .count = 4);
+    dlq_output(f, "replay", "--number", "1,2", "--yes");
+    dlq_output(f, "replay", "--number", "3,4", "--yes");
+    test_db *gate = db_connect(f->db->url);
+    sql(gate, "BEGIN; SELECT FROM txbox.replay FOR UPDATE");
+    test_db *workers[] = {start_killing(f, 1, 3), start_killing(f, 4, 2)};
+    wait_for_int(f->db, 2,
+                 "SELECT count(*) FROM pg_stat_activity"
+                 " WHERE datname = current_database() AND wait_event_type = 'Lock'");
+    sql(gate, "COMMIT");
+    for (size_t i = 0; i < 2; i++) {
+        PQclear(PQgetResult(workers[i]->conn));
+        assert_string_equal(PQerrorMessage(workers[i]->conn), "");
+    }
+    assert_int_equal(sql_int(f->db, "SELECT sum(died) FROM txbox.replay"), 4);
+}
+
 static void a_letter_discarded_before_its_turn_is_skipped(fixture *f)
 {
     park(f, .id = "m", .count = 4);
@@ -238,6 +269,7 @@ int main(void)
         database_test(a_rate_spreads_the_due_times_across_batches),
         database_test(cancelling_makes_dead_again_all_that_is_not_being_handled),
         database_test(no_letter_is_in_two_replays),
+        database_test(commits_that_meet_two_replays_in_opposite_orders_do_not_deadlock),
         database_test(a_letter_discarded_before_its_turn_is_skipped),
         database_test(conflicts_and_calls_in_doubt_need_the_override),
         database_test(waiting_says_when_nothing_is_running),
