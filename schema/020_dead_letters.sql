@@ -18,7 +18,8 @@ CREATE TABLE txbox.dead_letter (
     sqlstate text,
     topic bytea NOT NULL,
     type bytea,
-    key bytea
+    key bytea,
+    error_start text  -- in lower case; cut, to keep the row narrow
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
 ALTER TABLE txbox.parked ADD replay int, ADD edited boolean;
@@ -89,7 +90,8 @@ BEGIN
                 left(encode(sha256(convert_to(
                     concat(NEW.reason, '/', NEW.sqlstate, '/', txbox.cause_text(NEW.error)),
                     'UTF8')), 'hex'), 10),
-                NEW.reason, NEW.sqlstate, NEW.topic, NEW.type, NEW.key);
+                NEW.reason, NEW.sqlstate, NEW.topic, NEW.type, NEW.key,
+                left(lower(NEW.error), 200));
     END IF;
     RETURN NULL;
 END $$;
@@ -127,8 +129,10 @@ LANGUAGE sql STABLE PARALLEL SAFE AS $$
            OR number = ANY (ARRAY(SELECT jsonb_array_elements(f->'number')::bigint)))
       AND (f->'cause' IS NULL OR cause = lower(f->>'cause') OR reason = f->>'cause'
            OR sqlstate = upper(f->>'cause'))
-      AND (f->'error' IS NULL OR (SELECT strpos(lower(error), lower(f->>'error')) > 0
-                                  FROM txbox.parked WHERE number = letter.number))
+      AND (f->'error' IS NULL OR strpos(error_start, lower(f->>'error')) > 0
+           OR octet_length(error_start) >= 200
+              AND (SELECT strpos(lower(error), lower(f->>'error')) > 0
+                   FROM txbox.parked WHERE number = letter.number))
       AND (f->'since' IS NULL OR failed_at >= to_timestamp((f->>'since')::float8))
       AND (f->'until' IS NULL OR failed_at <= to_timestamp((f->>'until')::float8))
       -- A snapshot, because a time would let in what had been written but not yet committed.

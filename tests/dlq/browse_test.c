@@ -87,6 +87,13 @@ static void every_filter_narrows_the_list(fixture *f)
     assert_string_equal(listed_ids(f, "--id", "a", "--consumer", "mailer"), "a");
 }
 
+static void an_error_is_searched_to_its_end(fixture *f)
+{
+    park(f, .id = "long", .error = textf("%195s Needle", ""));
+    park(f, .id = "other", .error = textf("%300s", "hay"));
+    assert_string_equal(listed_ids(f, "--error", "NEEDLE"), "long");
+}
+
 static void a_bad_filter_is_refused_with_its_cause(fixture *f)
 {
     park(f, .id = "a");
@@ -187,6 +194,7 @@ int main(void)
         database_test(errors_that_differ_only_in_their_values_are_one_cause),
         database_test(summary_counts_letters_and_followers_by_cause),
         database_test(every_filter_narrows_the_list),
+        database_test(an_error_is_searched_to_its_end),
         database_test(a_bad_filter_is_refused_with_its_cause),
         database_test(a_script_gets_every_letter_and_a_table_one_page),
         database_test(held_keys_come_with_the_longest_line_first),

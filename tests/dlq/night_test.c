@@ -36,7 +36,7 @@ static void publish(fixture *f, const shop *s, const char *id, const char *key, 
 
 static void wait_for_parked(fixture *f, const char *state, int count)
 {
-    wait_until_within(600, count_parked(f, textf("state = '%s'", state)) == count);
+    wait_until(count_parked(f, textf("state = '%s'", state)) == count);
 }
 
 static void wait_for_invoices(fixture *f, int count)
@@ -55,21 +55,9 @@ static void fill_old_queue(fixture *f, const shop *s, const char *old, int count
     broker_flush(f->broker);
 }
 
-/* Prints how long the command took, for a run at full size. */
-static run_result timed(const char *what, int64_t start_ms, run_result result)
-{
-    printf("%-28s %6.1f s\n", what, (double)(now_ms() - start_ms) / 1000);
-    return result;
-}
-
-#define step(f, what, ...) (started_ms = now_ms(), timed(what, started_ms, run_dlq(f, __VA_ARGS__)))
-
-/* LETTERS=40000 runs it at full size. */
 static void the_worst_night_is_understood_and_fixed_without_sql(fixture *f)
 {
-    const char *size = getenv("LETTERS");
-    int quarter = (size != NULL ? (int)strtol(size, NULL, 10) : 2400) / 4;
-    int64_t started_ms;
+    const int quarter = 600;
     shop s = open_shop(f);
     const char *old = broker_new_topic(f->broker, 2);
     fill_old_queue(f, &s, old, quarter);
@@ -79,24 +67,24 @@ static void the_worst_night_is_understood_and_fixed_without_sql(fixture *f)
     wait_for_parked(f, "dead", 3 * quarter);
     wait_for_parked(f, "waiting", 100);
 
-    output_of(step(f, "import", "import", "--from", broker_source_of(f->broker, old), "--consumer",
-                   s.name, "--idle", "500ms", "--yes"));
-    const char *causes = output_of(step(f, "summary", "summary", "--json"));
+    output_of(run_dlq(f, "import", "--from", broker_source_of(f->broker, old), "--consumer", s.name,
+                      "--idle", "500ms", "--yes"));
+    const char *causes = output_of(run_dlq(f, "summary", "--json"));
     assert_int_equal(count_occurrences(causes, "\n"), 3);
     json_t *largest = first_json(causes);
     assert_string_equal(text_of(largest, "text"), "order # has no customer");
     assert_int_equal(int_of(largest, "letters"), 2 * quarter);
     assert_int_equal(int_of(largest, "followers"), 100);
 
-    run_result too_soon = step(f, "a trial that fails", "replay", "--cause",
-                               text_of(largest, "cause"), "--trial", "5", "--yes", "--wait");
+    run_result too_soon = run_dlq(f, "replay", "--cause", text_of(largest, "cause"), "--trial", "5",
+                                  "--yes", "--wait");
     assert_refused(too_soon, 1, "The trial failed");
     assert_contains(too_soon.out, "5 died again");
 
     sql(f->db, "DELETE FROM fault");
     publish(f, &s, "live", "c", "plain", "1", quarter);
-    const char *outcome = output_of(step(f, "replay all", "replay", "--consumer", s.name, "--trial",
-                                         "6", "--yes", "--wait", "--json"));
+    const char *outcome = output_of(
+        run_dlq(f, "replay", "--consumer", s.name, "--trial", "6", "--yes", "--wait", "--json"));
     assert_int_equal(int_of(first_json(outcome), "applied"), 4 * quarter);
     wait_for_invoices(f, 5 * quarter + 100);
     assert_int_equal(sql_int(f->db,
