@@ -15,7 +15,9 @@ SELECT message.id, message.topic, message.key, message.type, message.seq, messag
 FROM txbox.outbox message
 LEFT JOIN txbox.route ON txbox.route_takes(route.*, message.seq, message.topic)
 LEFT JOIN txbox.position at ON at.route = route.id
-LEFT JOIN txbox.parked ON (parked.owner, parked.outbox_seq) = (route.id, message.seq)
+-- A plain join would read every parked row to find one, while a storm has left no statistics.
+LEFT JOIN LATERAL (SELECT number, state FROM txbox.parked
+                   WHERE owner = route.id AND outbox_seq = message.seq LIMIT 1) parked ON true
 LEFT JOIN txbox.purged_row ON (purged_row.route, purged_row.seq) = (route.id, message.seq);
 
 -- Each id that a consumer still remembers. `state` is applied, parked or purged.

@@ -31,7 +31,7 @@ INSERT INTO txbox.access VALUES
 
     ('outbox',             '',   'r',    '',      'r'),
     ('outbox_seq',         '',   '',     '',      'r'),
-    ('outbox_head',        '',   '',     '',      'r'),
+    ('outbox_head',        '',   'r',    '',      'r'),
     ('flush_mark',         '',   'w',    '',      ''),
     ('route',              '',   'r',    '',      'rawd'),
     ('past_filter',        '',   'r',    '',      'rawd'),
@@ -42,7 +42,7 @@ INSERT INTO txbox.access VALUES
     ('routes',             '',   'r',    '',      'r'),
     ('segments',           '',   '',     '',      'r'),
     ('segment_locks',      '',   '',     '',      'r'),
-    ('space',              '',   '',     '',      'r'),
+    ('space',              '',   'r',    '',      'r'),
     ('purged_row',         '',   '',     '',      'rd'),
     ('messages',           '',   '',     '',      'r'),
     ('consumed',           '',   '',     '',      'r'),

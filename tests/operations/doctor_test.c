@@ -30,7 +30,10 @@ static void each_missing_piece_is_named_with_its_fix(fixture *f)
     fixture_set(f, "TXBOX_DATABASE_URL", url_with_user(f->db->url, role));
     assert_contains(diagnosis(f, 1), "txbox grant");
     txbox_output(f, "grant", role, "--as", "relay", "--database-url", f->db->url);
-    assert_contains(run_txbox(f, "doctor").out, "can act as relay; as writer it lacks");
+    const char *as_relay = run_txbox(f, "doctor").out;
+    assert_contains(as_relay, "can act as relay; as writer it lacks");
+    assert_contains(as_relay, "no relay leads it");
+    assert_lacks(as_relay, "permission denied");
 
     fixture_set(f, "TXBOX_DATABASE_URL", url_with_port(f->db->url, free_port()));
     fixture_set(f, "TXBOX_BROKER_URL", url_with_port(f->broker->url, free_port()));
