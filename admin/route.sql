@@ -4,7 +4,7 @@ SELECT json_build_object(
         SELECT json_agg(listed ORDER BY name) FROM (
             SELECT name, topics, paused, CASE WHEN own_broker THEN 'own' ELSE 'shared' END AS broker,
                    leader, backlog, backlog_is_estimate,
-                   extract(epoch FROM oldest_age)::float8 AS oldest_age_seconds
+                   extract(epoch FROM oldest_age)::float8 AS oldest_age
             FROM txbox.routes) listed), '[]'),
     'unrouted', ARRAY(SELECT topic FROM txbox.unrouted_topics() topic ORDER BY topic));
 

@@ -2,11 +2,14 @@
 -- The one value that admin/status.h describes.
 WITH census AS MATERIALIZED (
     SELECT * FROM txbox.census(ARRAY(SELECT id FROM txbox.owner))),
+held AS MATERIALIZED (
+    SELECT owner AS id, count(*) AS held_keys FROM txbox.held_key GROUP BY owner),
 owners AS (
     SELECT id, kind, name, coalesce(rate, 0) AS rate, broker_backlog, paused, counts.*,
            retrying + blocked + waiting + scheduled AS parked,
-           (SELECT count(*) FROM txbox.held_key WHERE owner = owner.id) AS held_keys
+           coalesce(held_keys, 0) AS held_keys
     FROM txbox.owner
+    LEFT JOIN held USING (id)
     LEFT JOIN txbox.throughput USING (kind, name)
     CROSS JOIN LATERAL (
         SELECT coalesce(sum(messages) FILTER (WHERE state = 'dead'), 0) AS dead,
@@ -45,7 +48,9 @@ consumers AS (
     CROSS JOIN LATERAL (SELECT count(*) AS instances, bool_and(trouble IS NOT NULL) AS are_troubled
                         FROM txbox.instances
                         WHERE instances.consumer = owners.name AND state <> 'down') running
-    WHERE kind = 'consumer'),
+    -- A retired consumer has none of these.
+    WHERE kind = 'consumer'
+      AND (consumer.owner IS NOT NULL OR running.instances > 0 OR dead + parked > 0)),
 blocked AS (
     SELECT kind, name AS owner, txbox.readable(topic) AS topic, reason, error, messages
     FROM owners,
@@ -61,7 +66,7 @@ instances AS (
            extract(epoch FROM now() - started_at) AS age,
            extract(epoch FROM now() - seen_at) AS seen_age,
            CASE WHEN state <> 'down' THEN trouble END AS trouble
-    FROM txbox.instances),
+    FROM txbox.instances WHERE state <> 'down' OR seen_at > now() - interval '5 min'),
 breakers AS (
     SELECT labels ->> 'kind' AS kind, labels ->> 'name' AS name, instance,
            (ARRAY['closed', 'half-open', 'open'])[value::int + 1] AS state

@@ -6,6 +6,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static void list_commands(FILE *out, const char *prefix, const cli_command *commands)
 {
@@ -69,6 +71,21 @@ txbox_code cli_connect(cli_context *cli)
     if (cli->db == NULL)
         cli->db = txbox_db_new(&cli->settings, "txbox cli");
     return txbox_schema_connect(cli->db, &cli->error);
+}
+
+txbox_code cli_ask(cli_context *cli, const char *yes, const char *question)
+{
+    if (yes != NULL)
+        return TXBOX_OK;
+    if (!isatty(STDIN_FILENO))
+        return txbox_error_set(&cli->error, TXBOX_INVALID,
+                               "%s There is no terminal to ask on, so add --yes", question);
+    char answer[16];
+    fflush(stdout);
+    fprintf(stderr, "%s [y/N] ", question);
+    if (fgets(answer, sizeof answer, stdin) != NULL && rpmatch(answer) == 1)
+        return TXBOX_OK;
+    return txbox_error_set(&cli->error, TXBOX_INVALID, "nothing was changed");
 }
 
 void cli_print(txbox_buffer *text)

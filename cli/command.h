@@ -34,6 +34,10 @@ typedef struct {
     cli_run run;
 } cli_command;
 
+#define CLI_JSON_FLAG(value) ((txbox_flag){"json", NULL, "Print one JSON object a line.", value})
+#define CLI_WHY_FLAG(value) ((txbox_flag){"why", "TEXT", "A reason, for the record.", value})
+#define CLI_YES_FLAG(value) ((txbox_flag){"yes", NULL, "Do not ask first.", value})
+
 /* Runs the command that the next word names, or lists them. `commands` ends with {0}, and
  * `prefix` is the words so far, as in "txbox dlq". */
 txbox_code cli_dispatch(cli_context *cli, const char *prefix, const cli_command *commands);
@@ -43,6 +47,9 @@ bool cli_parse(cli_context *cli, const txbox_syntax *syntax);
 
 /* Connects `cli->db`, and checks the schema. */
 txbox_code cli_connect(cli_context *cli);
+
+/* TXBOX_OK if the operator agrees, on the terminal or with the `yes` flag. */
+txbox_code cli_ask(cli_context *cli, const char *yes, const char *question);
 
 /* Writes a buffer to standard output, and frees it. */
 void cli_print(txbox_buffer *text);

@@ -8,7 +8,6 @@
 #include "core/service/live_settings.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 typedef struct {
     txbox_live_target target;
@@ -49,7 +48,7 @@ static bool begin_change(cli_context *cli, txbox_syntax syntax, change_request *
         {"consumer", "NAME", "Only for this consumer's instances.", &target->consumer},
         {"instance", "NAME", "Only for this instance, as `txbox status` names it.",
          &target->instance},
-        {"why", "TEXT", "The reason, for the history.", &request->why},
+        CLI_WHY_FLAG(&request->why),
         {0},
     };
     syntax.flags = flags;
@@ -129,7 +128,7 @@ txbox_code cli_resume(cli_context *cli)
 static txbox_code rollback(cli_context *cli)
 {
     const char *why = NULL;
-    const txbox_flag flags[] = {{"why", "TEXT", "The reason, for the history.", &why}, {0}};
+    const txbox_flag flags[] = {CLI_WHY_FLAG(&why), {0}};
     const txbox_syntax syntax = {
         .usage = "txbox config rollback [VERSION] [FLAGS]",
         .about = "Undoes the latest change to the live settings, or goes back to a version.\n"
@@ -159,7 +158,7 @@ static txbox_code history(cli_context *cli)
         {0},
     };
     const char *json = NULL;
-    const txbox_flag flags[] = {{"json", NULL, "Print one JSON object a line.", &json}, {0}};
+    const txbox_flag flags[] = {CLI_JSON_FLAG(&json), {0}};
     const txbox_syntax syntax = {
         .usage = "txbox config history [--json]",
         .about = "Lists the latest 200 changes to the live settings.",
@@ -172,7 +171,7 @@ static txbox_code history(cli_context *cli)
         return cli->error.code;
     cli_print_rows(columns, versions, json != NULL);
     if (json_array_size(versions) == 0)
-        fprintf(stderr, "No setting has been changed at run time.\n");
+        cli_remark("No setting has been changed at run time.");
     json_decref(versions);
     return TXBOX_OK;
 }
@@ -185,7 +184,7 @@ static txbox_code show(cli_context *cli)
     const txbox_flag flags[] = {
         {"consumer", "NAME", "With this consumer's live settings, not a relay's.", &consumer},
         {"instance", "NAME", "With this instance's live settings too.", &instance},
-        {"json", NULL, "Print one JSON object a line.", &json},
+        CLI_JSON_FLAG(&json),
         {0},
     };
     const txbox_syntax syntax = {

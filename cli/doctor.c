@@ -21,7 +21,7 @@ static void print_finding(const json_t *finding)
 txbox_code cli_doctor(cli_context *cli)
 {
     const char *json = NULL;
-    const txbox_flag flags[] = {{"json", NULL, "Print one JSON object a line.", &json}, {0}};
+    const txbox_flag flags[] = {CLI_JSON_FLAG(&json), {0}};
     const txbox_syntax syntax = {
         .usage = "txbox doctor [--json]",
         .about =

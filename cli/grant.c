@@ -16,7 +16,7 @@ txbox_code cli_grant(cli_context *cli)
                  "  writer    publishes, and runs idempotent commands; reads no message\n"
                  "  relay     runs txbox relay\n"
                  "  consumer  runs handlers, which may publish\n"
-                 "  operator  uses status, dlq, trace, route, config and ui",
+                 "  operator  uses status, dlq, trace, route, retire, config and ui",
         .examples = "  txbox grant shop --as writer\n"
                     "  txbox grant billing --as consumer,writer\n",
         .flags = flags,

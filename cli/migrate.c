@@ -2,8 +2,6 @@
 #include "core/base/units.h"
 #include "core/store/schema.h"
 
-#include <stdio.h>
-
 static txbox_code print_sql(cli_context *cli, const char *after)
 {
     int64_t version = 0;
@@ -47,8 +45,8 @@ txbox_code cli_migrate(cli_context *cli)
     if (txbox_schema_migrate(cli->db, &found, &cli->error) != TXBOX_OK)
         return cli->error.code;
     if (found >= txbox_schema_version())
-        fprintf(stderr, "The txbox schema is already at version %d.\n", found);
+        cli_remark("The txbox schema is already at version %d.", found);
     else
-        fprintf(stderr, "The txbox schema is now at version %d.\n", txbox_schema_version());
+        cli_remark("The txbox schema is now at version %d.", txbox_schema_version());
     return TXBOX_OK;
 }

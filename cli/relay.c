@@ -1,7 +1,6 @@
 #include "relay/relay.h"
 
 #include "cli/command.h"
-#include "core/base/log.h"
 
 #include <unistd.h>
 
@@ -18,12 +17,12 @@ txbox_code cli_relay(cli_context *cli)
     if (!cli_parse(cli, &syntax))
         return cli->error.code;
 
-    txbox_log_to_stderr();
     bool is_clean;
     txbox_code rc = txbox_relay_run(cli->options, &is_clean, &cli->error);
     if (is_clean)
         return rc;
     if (rc != TXBOX_OK)
         cli_remark("txbox: %s", cli->error.text);
+    /* A thread is still running, and exit() would tear down what it uses. */
     _exit(rc == TXBOX_OK ? CLI_EXIT_OK : CLI_EXIT_USAGE);
 }

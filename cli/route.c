@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-#define WHY_FLAG(value) ((txbox_flag){"why", "TEXT", "The reason, for the audit trail.", value})
 #define TOPICS_HELP "Patterns with commas between: * is any text, and ! in front excludes."
 #define BROKER_HELP "own: only to route.NAME.broker.url. shared: else to broker.url."
 
@@ -37,7 +36,7 @@ static txbox_code parse_broker(const char *word, txbox_route_broker *broker, txb
 static txbox_code list(cli_context *cli)
 {
     const char *json = NULL;
-    const txbox_flag flags[] = {{"json", NULL, "Print one JSON object a line.", &json}, {0}};
+    const txbox_flag flags[] = {CLI_JSON_FLAG(&json), {0}};
     const txbox_syntax syntax = {
         .usage = "txbox route list [--json]",
         .about = "Lists the routes, and any topics that match none.",
@@ -56,7 +55,7 @@ static txbox_code list(cli_context *cli)
         {"PAUSED", "paused"},
         {"LEADER", "leader"},
         {"BACKLOG", "backlog", CLI_COUNT},
-        {"OLDEST", "oldest_age_seconds", CLI_DURATION},
+        {"OLDEST", "oldest_age", CLI_DURATION},
         {0},
     };
     cli_print_rows(columns, json_object_get(listing, "routes"), json != NULL);
@@ -79,7 +78,7 @@ static txbox_code add(cli_context *cli)
         {"topics", "PATTERNS", TOPICS_HELP " Default: *.", &topics},
         {"from", "start|now", "Whether to send what the outbox still keeps. Default: now.", &from},
         {"broker", "own|shared", BROKER_HELP " Default: own.", &broker_word},
-        WHY_FLAG(&change.why),
+        CLI_WHY_FLAG(&change.why),
         {0},
     };
     const txbox_syntax syntax = {
@@ -112,7 +111,7 @@ static txbox_code set(cli_context *cli)
     const txbox_flag flags[] = {
         {"topics", "PATTERNS", TOPICS_HELP, &topics},
         {"broker", "own|shared", BROKER_HELP, &broker_word},
-        WHY_FLAG(&change.why),
+        CLI_WHY_FLAG(&change.why),
         {0},
     };
     const txbox_syntax syntax = {
@@ -135,7 +134,7 @@ static txbox_code set(cli_context *cli)
 static txbox_code set_paused(cli_context *cli, txbox_syntax syntax, bool paused)
 {
     txbox_route_change change = {0};
-    const txbox_flag flags[] = {WHY_FLAG(&change.why), {0}};
+    const txbox_flag flags[] = {CLI_WHY_FLAG(&change.why), {0}};
     syntax.flags = flags;
     if (!begin(cli, syntax, &change) ||
         txbox_routes_pause(cli->db, change, paused, &cli->error) != TXBOX_OK)
@@ -170,7 +169,7 @@ static txbox_code rewind_route(cli_context *cli)
     const char *to = NULL;
     const txbox_flag flags[] = {
         {"to", "WHEN", "start, a time ago such as 30m, or a time such as 2027-01-31T22:00Z.", &to},
-        WHY_FLAG(&change.why),
+        CLI_WHY_FLAG(&change.why),
         {0},
     };
     const txbox_syntax syntax = {
@@ -206,7 +205,7 @@ static txbox_code remove_route(cli_context *cli)
     const char *discard = NULL;
     const txbox_flag flags[] = {
         {"discard", NULL, "Give up its pending and parked messages for good.", &discard},
-        WHY_FLAG(&change.why),
+        CLI_WHY_FLAG(&change.why),
         {0},
     };
     const txbox_syntax syntax = {
@@ -228,21 +227,18 @@ static txbox_code remove_route(cli_context *cli)
 static txbox_code discard_unrouted(cli_context *cli)
 {
     const char *yes = NULL, *why = NULL;
-    const txbox_flag flags[] = {{"yes", NULL, "Confirm it.", &yes}, WHY_FLAG(&why), {0}};
+    const txbox_flag flags[] = {CLI_YES_FLAG(&yes), CLI_WHY_FLAG(&why), {0}};
     const txbox_syntax syntax = {
-        .usage = "txbox route discard-unrouted --yes [FLAGS]",
+        .usage = "txbox route discard-unrouted [FLAGS]",
         .about = "Lets the messages so far that match no route be truncated, unsent. Later ones\n"
                  "are kept again.",
         .examples = "  txbox route discard-unrouted --yes --why 'test data'\n",
         .flags = flags,
     };
-    if (!cli_parse(cli, &syntax))
-        return cli->error.code;
-    if (yes == NULL)
-        return txbox_error_set(&cli->error, TXBOX_INVALID,
-                               "this gives up messages for good; see their topics with `txbox "
-                               "route list`, and confirm with --yes");
-    if (cli_connect(cli) != TXBOX_OK ||
+    if (!cli_parse(cli, &syntax) || cli_connect(cli) != TXBOX_OK ||
+        cli_ask(cli, yes,
+                "Give up for good the messages that `txbox route list` says match no route?") !=
+            TXBOX_OK ||
         txbox_routes_discard_unrouted(cli->db, why, &cli->error) != TXBOX_OK)
         return cli->error.code;
     cli_remark("The unrouted messages so far will go with the rest of their segments.");

@@ -6,7 +6,7 @@
 txbox_code cli_trace(cli_context *cli)
 {
     const char *json = NULL;
-    const txbox_flag flags[] = {{"json", NULL, "Print one JSON object a line.", &json}, {0}};
+    const txbox_flag flags[] = {CLI_JSON_FLAG(&json), {0}};
     const txbox_syntax syntax = {
         .usage = "txbox trace ID [--json]",
         .about = "Says whether a message is pending, published or parked on each route, and\n"

@@ -6,6 +6,7 @@
 #include "core/base/options.h"
 #include "core/store/db_json.h"
 #include "core/store/row.h"
+#include "core/store/trip.h"
 
 static txbox_code check_assignment(const txbox_live_target *target, const char *name,
                                    const char *value, txbox_setting_path *path, txbox_error *err)
@@ -58,16 +59,15 @@ static txbox_code add_version(txbox_db *db, const char *sql, const txbox_value *
                               txbox_error *err)
 {
     PGresult *rows = NULL;
-    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    txbox_trip_begin(db);
     txbox_db_queue(db, sql_lock_settings);
-    txbox_code rc = txbox_db_query_values(db, &rows, err, sql, values, count);
+    txbox_db_queue_values(db, sql, values, count);
+    txbox_trip_send(db);
+    txbox_code rc = txbox_trip_finish(db, &rows, err);
     if (rc == TXBOX_OK && PQntuples(rows) == 0)
         rc = txbox_error_set(err, TXBOX_NOT_FOUND, "%s; see: txbox config history", nothing_to_do);
-    if (rc == TXBOX_OK) {
+    if (rc == TXBOX_OK)
         *version = txbox_row_int(rows, 0, 0);
-        rc = txbox_db_commit(db, err);
-    }
-    txbox_db_rollback(db);
     PQclear(rows);
     return rc;
 }

@@ -1,7 +1,7 @@
 #include "admin/dlq/query.h"
 
+#include "admin/refusal.h"
 #include "core/base/clock.h"
-#include "core/base/memory.h"
 #include "core/base/text.h"
 #include "core/store/row.h"
 
@@ -21,12 +21,7 @@ txbox_code txbox_dlq_end(txbox_db *db, txbox_code rc, txbox_error *err)
     else
         txbox_db_rollback(db);
     txbox_db_set_deadline(db, 0);
-
-    if (rc == TXBOX_DATABASE && strcmp(err->sqlstate, "P0002") == 0) /* no_data_found */
-        rc = err->code = TXBOX_NOT_FOUND;
-    if (rc == TXBOX_DATABASE && strcmp(err->sqlstate, "22023") == 0) /* invalid_parameter_value */
-        rc = err->code = TXBOX_INVALID;
-    return rc;
+    return txbox_refusal_of(rc, err);
 }
 
 txbox_code txbox_dlq_end_with(txbox_db *db, txbox_code rc, json_t **result, txbox_error *err)
@@ -48,7 +43,7 @@ char *txbox_dlq_queue_filter(txbox_db *db, const txbox_dlq_filter *filter, const
 {
     txbox_db_queue(db, "SELECT txbox.known_owner('consumer', $1), txbox.known_owner('route', $2)",
                    txbox_dlq_filter_get(filter, "consumer"), txbox_dlq_filter_get(filter, "route"));
-    if (txbox_dlq_filter_get(filter, "error") != NULL) /* reads the wide rows */
+    if (txbox_dlq_filter_get(filter, "error") != NULL) /* a long one is in the wide row */
         txbox_dlq_allow_bulk(db);
     json_t *terms = json_pack("{ss*}", "state", state);
     json_object_update(terms, filter->parsed);

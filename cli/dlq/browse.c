@@ -212,7 +212,7 @@ txbox_code dlq_audit(cli_context *cli)
 {
     static const dlq_command command = {
         {.usage = "txbox dlq audit [FLAGS]",
-         .about = "Shows every change that was made to dead letters, newest first.",
+         .about = "Shows every change to dead letters, routes and consumers, newest first.",
          .examples = "  txbox dlq audit --limit 10\n"},
         DLQ_LIMIT | DLQ_BEFORE | DLQ_JSON,
         list_audit,

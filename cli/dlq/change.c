@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { PREVIEW_CAUSES = 10 };
+enum { CHANGE_FLAGS = DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON };
 
 typedef struct {
     txbox_dlq_change *apply;
@@ -20,7 +20,7 @@ static txbox_code preview(dlq_context *dlq, const change_kind *kind, json_t **su
     if (rc == TXBOX_OK)
         rc = txbox_dlq_filter_set(&shown, "state", kind->state, dlq->err);
     if (rc == TXBOX_OK)
-        rc = txbox_dlq_summary(dlq->db, &shown, PREVIEW_CAUSES, summary, dlq->err);
+        rc = txbox_dlq_summary(dlq->db, &shown, DLQ_PREVIEW_CAUSES, summary, dlq->err);
     if (rc == TXBOX_OK)
         rc = txbox_dlq_filter_freeze(&dlq->filter, cli_text(*summary, "as_of"), dlq->err);
     txbox_dlq_filter_free(&shown);
@@ -36,8 +36,9 @@ static txbox_code apply(dlq_context *dlq, const change_kind *kind, int64_t *coun
     return TXBOX_OK;
 }
 
-static txbox_code change(dlq_context *dlq, const change_kind *kind)
+static txbox_code change(dlq_context *dlq)
 {
+    const change_kind *kind = dlq->detail;
     json_t *summary = NULL;
     txbox_code rc = preview(dlq, kind, &summary);
     int64_t count = cli_number(summary, "letters");
@@ -63,14 +64,10 @@ static txbox_code change(dlq_context *dlq, const change_kind *kind)
     return rc;
 }
 
-static txbox_code discard(dlq_context *dlq)
-{
-    return change(dlq, &(change_kind){txbox_dlq_discard, "dead", "Discard", "Discarded",
-                                      "discarded", "No dead letters match."});
-}
-
 txbox_code dlq_discard(cli_context *cli)
 {
+    static const change_kind kind = {txbox_dlq_discard, "dead",      "Discard",
+                                     "Discarded",       "discarded", "No dead letters match."};
     static const dlq_command command = {
         {.usage = "txbox dlq discard [ID] [FLAGS]",
          .about = "Gives up on dead letters. The messages that wait behind them go on, and a\n"
@@ -78,20 +75,17 @@ txbox_code dlq_discard(cli_context *cli)
          .examples = "  txbox dlq discard order-42-placed --why 'a test order'\n"
                      "  txbox dlq discard --consumer billing --cause no_handler --yes\n",
          .operands_max = 1},
-        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
-        discard,
+        CHANGE_FLAGS,
+        change,
+        &kind,
     };
     return dlq_run(cli, &command);
 }
 
-static txbox_code restore(dlq_context *dlq)
-{
-    return change(dlq, &(change_kind){txbox_dlq_restore, "discarded", "Restore", "Restored",
-                                      "restored", "No discarded letters match."});
-}
-
 txbox_code dlq_restore(cli_context *cli)
 {
+    static const change_kind kind = {txbox_dlq_restore, "discarded", "Restore",
+                                     "Restored",        "restored",  "No discarded letters match."};
     static const dlq_command command = {
         {.usage = "txbox dlq restore [ID] [FLAGS]",
          .about = "Makes discarded letters dead letters again. Their keys have moved on, so they\n"
@@ -99,22 +93,23 @@ txbox_code dlq_restore(cli_context *cli)
          .examples = "  txbox dlq list --state discarded\n"
                      "  txbox dlq restore order-42-placed\n",
          .operands_max = 1},
-        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
-        restore,
+        CHANGE_FLAGS,
+        change,
+        &kind,
     };
     return dlq_run(cli, &command);
 }
 
-static txbox_code purge(dlq_context *dlq)
-{
-    return change(dlq, &(change_kind){txbox_dlq_purge, "discarded", "Delete", "Purged", "purged",
-                                      "No discarded letters match. A dead letter is purged only "
-                                      "after: txbox dlq discard",
-                                      true});
-}
-
 txbox_code dlq_purge(cli_context *cli)
 {
+    static const change_kind kind = {txbox_dlq_purge,
+                                     "discarded",
+                                     "Delete",
+                                     "Purged",
+                                     "purged",
+                                     "No discarded letters match. A dead letter is purged only "
+                                     "after: txbox dlq discard",
+                                     true};
     static const dlq_command command = {
         {.usage = "txbox dlq purge [ID] [FLAGS]",
          .about =
@@ -122,8 +117,9 @@ txbox_code dlq_purge(cli_context *cli)
          .examples = "  txbox dlq export --state discarded --until 2027-01-01 --output old.jsonl\n"
                      "  txbox dlq purge --until 2027-01-01 --yes\n",
          .operands_max = 1},
-        DLQ_FILTER | DLQ_ASKS | DLQ_WHY | DLQ_JSON,
-        purge,
+        CHANGE_FLAGS,
+        change,
+        &kind,
     };
     return dlq_run(cli, &command);
 }

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum { FLAGS_MAX = 48 };
 
@@ -51,15 +50,15 @@ static size_t add_own_flags(txbox_flag *flags, unsigned wanted, dlq_flags *f)
         {DLQ_WAIT, {"wait", NULL, "Show progress, and report the outcome.", &f->wait}},
         {DLQ_WAIT, {"timeout", "DURATION", "Wait no longer than this.", &f->timeout}},
         {DLQ_ASKS | DLQ_IMPORT, {"dry-run", NULL, "Change nothing; say what would.", &f->dry_run}},
-        {DLQ_ASKS | DLQ_IMPORT, {"yes", NULL, "Do not ask first.", &f->yes}},
-        {DLQ_WHY, {"why", "TEXT", "A reason, for the audit trail.", &f->why}},
+        {DLQ_ASKS | DLQ_IMPORT, CLI_YES_FLAG(&f->yes)},
+        {DLQ_WHY, CLI_WHY_FLAG(&f->why)},
         {DLQ_PAYLOAD, {"raw", NULL, "Print only the payload, byte for byte.", &f->raw}},
         {DLQ_PAYLOAD, {"original", NULL, "Like --raw, as it was before any edit.", &f->original}},
         {DLQ_OUTPUT, {"output", "FILE", "Write this file, whole or not at all.", &f->output}},
         {DLQ_LIMIT, {"limit", "N", "At most N rows.", &f->limit}},
         {DLQ_AFTER, {"after", "NUMBER", "Start after this letter.", &f->after}},
         {DLQ_BEFORE, {"before", "ENTRY", "Start before this entry.", &f->before}},
-        {DLQ_JSON, {"json", NULL, "Print one JSON object a line.", &f->json}},
+        {DLQ_JSON, CLI_JSON_FLAG(&f->json)},
     };
     size_t count = 0;
     for (size_t i = 0; i < TXBOX_LENGTH(all); i++) {
@@ -87,7 +86,7 @@ static txbox_code set_filter(dlq_context *dlq, const char *const *values)
 
 txbox_code dlq_run(cli_context *cli, const dlq_command *command)
 {
-    dlq_context dlq = {.cli = cli, .err = &cli->error};
+    dlq_context dlq = {.cli = cli, .detail = command->detail, .err = &cli->error};
     txbox_flag flags[FLAGS_MAX] = {{0}};
     const char *terms[TXBOX_DLQ_TERM_COUNT] = {0};
     size_t count = add_own_flags(flags, command->flags, &dlq.flags);
@@ -132,21 +131,6 @@ static bool names_a_letter(const dlq_context *dlq)
            txbox_dlq_filter_get(&dlq->filter, "number") != NULL;
 }
 
-txbox_code dlq_ask(dlq_context *dlq, const char *question)
-{
-    if (dlq->flags.yes != NULL)
-        return TXBOX_OK;
-    if (!isatty(STDIN_FILENO))
-        return txbox_error_set(dlq->err, TXBOX_INVALID,
-                               "%s There is no terminal to ask on, so add --yes", question);
-    char answer[16];
-    fflush(stdout);
-    fprintf(stderr, "%s [y/N] ", question);
-    if (fgets(answer, sizeof answer, stdin) != NULL && rpmatch(answer) == 1)
-        return TXBOX_OK;
-    return txbox_error_set(dlq->err, TXBOX_INVALID, "nothing was changed");
-}
-
 txbox_code dlq_confirm(dlq_context *dlq, const char *verb, int64_t letters, bool grave)
 {
     if (letters == 1 && !grave && names_a_letter(dlq))
@@ -154,7 +138,7 @@ txbox_code dlq_confirm(dlq_context *dlq, const char *verb, int64_t letters, bool
     char question[128];
     snprintf(question, sizeof question, "%s %" PRId64 " letter%s?", verb, letters,
              dlq_plural(letters));
-    return dlq_ask(dlq, question);
+    return cli_ask(dlq->cli, dlq->flags.yes, question);
 }
 
 txbox_code dlq_nothing_matches(dlq_context *dlq, const char *remark)

@@ -36,6 +36,7 @@ typedef struct {
     txbox_db *db;
     txbox_error *err;
     const char *operand;
+    const void *detail; /* the command's */
     dlq_flags flags;
     txbox_dlq_filter filter;
     txbox_dlq_actor actor;
@@ -45,6 +46,7 @@ typedef struct {
     txbox_syntax syntax; /* without its flags */
     unsigned flags;
     txbox_code (*run)(dlq_context *dlq);
+    const void *detail; /* for a `run` that several commands share */
 } dlq_command;
 
 /* Parses, connects, and runs the command. */
@@ -53,14 +55,13 @@ txbox_code dlq_run(cli_context *cli, const dlq_command *command);
 /* Reads a flag's number. `count` is left alone if the flag was not given. */
 txbox_code dlq_count(dlq_context *dlq, const char *name, const char *value, int64_t *count);
 
-/* TXBOX_OK if the operator agrees, now or by --yes. */
-txbox_code dlq_ask(dlq_context *dlq, const char *question);
-
 /* Asks about a change to letters. One that was named needs no asking, unless it is `grave`. */
 txbox_code dlq_confirm(dlq_context *dlq, const char *verb, int64_t letters, bool grave);
 
 /* Ends a change that has nothing to do: an error only if the operator named a letter. */
 txbox_code dlq_nothing_matches(dlq_context *dlq, const char *remark);
+
+enum { DLQ_PREVIEW_CAUSES = 10 }; /* shown before a change */
 
 /* Prints the table of a summary's causes. */
 void dlq_print_causes(const json_t *summary, bool as_json);

@@ -31,7 +31,8 @@ static txbox_code from_broker(dlq_context *dlq, txbox_dlq_import *import,
     if (dlq->flags.idle != NULL &&
         txbox_parse_duration(dlq->flags.idle, &idle_ms, dlq->err) != TXBOX_OK)
         return txbox_error_wrap(dlq->err, "--idle");
-    if (dlq_ask(dlq, "Move every message from the broker into PostgreSQL?") != TXBOX_OK)
+    if (cli_ask(dlq->cli, dlq->flags.yes, "Move every message from the broker into PostgreSQL?") !=
+        TXBOX_OK)
         return dlq->err->code;
     return txbox_dlq_import_broker(dlq->db, import, idle_ms, counts, dlq->err);
 }

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { PREVIEW_CAUSES = 10, LISTED_REPLAYS = 20 };
+enum { LISTED_REPLAYS = 20 };
 
 static txbox_code read_options(dlq_context *dlq, txbox_dlq_replay_options *options)
 {
@@ -22,7 +22,7 @@ static txbox_code explain(dlq_context *dlq, const json_t *plan)
     if (txbox_dlq_filter_freeze(&dlq->filter, cli_text(plan, "as_of"), dlq->err) != TXBOX_OK)
         return dlq->err->code;
     if (dlq->flags.json == NULL) {
-        if (txbox_dlq_summary(dlq->db, &dlq->filter, PREVIEW_CAUSES, &summary, dlq->err) !=
+        if (txbox_dlq_summary(dlq->db, &dlq->filter, DLQ_PREVIEW_CAUSES, &summary, dlq->err) !=
             TXBOX_OK)
             return dlq->err->code;
         dlq_print_causes(summary, false);

@@ -4,12 +4,20 @@
 #include <txbox.h>
 #include <unistd.h>
 
+static const char *fault_of(txbox_tx *tx, const txbox_message *msg)
+{
+    const txbox_rows *fault =
+        txbox_query(tx, "SELECT kind FROM fault WHERE type = $1", txbox_message_type(msg));
+    return txbox_rows_count(fault) > 0 ? txbox_rows_text(fault, 0, 0) : "none";
+}
+
 static txbox_outcome bill(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     (void)user;
-    const txbox_rows *fault =
-        txbox_query(tx, "SELECT kind FROM fault WHERE type = $1", txbox_message_type(msg));
-    const char *kind = txbox_rows_count(fault) > 0 ? txbox_rows_text(fault, 0, 0) : "none";
+    const char *kind;
+    /* Not a wait for a lock, which txbox would soon give up. */
+    while (strcmp(kind = fault_of(tx, msg), "dawdle") == 0)
+        txbox_query(tx, "SELECT nextval('dawdles'), pg_sleep(0.05)");
     if (strcmp(kind, "reject") == 0)
         return txbox_reject(tx, "cannot bill %s", txbox_message_text(msg));
     if (strcmp(kind, "retry") == 0)

@@ -167,9 +167,8 @@ static void a_slow_count_of_parked_messages_delays_no_heartbeat(fixture *f)
     open_shop(f);
     test_db *holder = db_connect(f->db->url);
     sql(holder, "BEGIN; LOCK txbox.dead_letter");
-    wait_for_int(f->db, 2,
-                 "SELECT count(*) FROM pg_locks WHERE relation = 'txbox.dead_letter'::regclass AND "
-                 "NOT granted");
+    wait_until(sql_bool(f->db, "SELECT count(*) >= 2 FROM pg_stat_activity"
+                               " WHERE datname = current_database() AND wait_event = 'relation'"));
     wait_for_int(f->db, 2, "SELECT count(*) FROM txbox.instance WHERE seen_at > '%s'",
                  sql_text(f->db, "SELECT now()"));
     sql(holder, "COMMIT");

@@ -2,6 +2,12 @@
 
 static const char BILLING[] = TXBOX_TEST_PROGRAMS "/operations_billing_program";
 
+void start_billing(shop *s)
+{
+    s->billing = start_program(s->f, BILLING, "--instance-name", "billing-1", "--log-format",
+                               "json", "--http-listen", textf("127.0.0.1:%d", s->billing_port));
+}
+
 shop open_shop(fixture *f)
 {
     shop s = {
@@ -11,12 +17,12 @@ shop open_shop(fixture *f)
         .relay_port = free_port(),
         .billing_port = free_port(),
     };
-    sql(f->db, "CREATE TABLE fault (type text, kind text); CREATE TABLE invoice (id text)");
+    sql(f->db, "CREATE TABLE fault (type text, kind text); CREATE TABLE invoice (id text);"
+               "CREATE SEQUENCE dawdles");
     fixture_set(f, "CONSUMER", s.consumer);
     fixture_set(f, "TOPIC", s.topic);
     fixture_set(f, "TXBOX_INSTANCE_HEARTBEAT", "200ms");
-    s.billing = start_program(f, BILLING, "--instance-name", "billing-1", "--log-format", "json",
-                              "--http-listen", textf("127.0.0.1:%d", s.billing_port));
+    start_billing(&s);
     s.relay = start_txbox(f, "relay", "--instance-name", "relay-1", "--http-listen",
                           textf("127.0.0.1:%d", s.relay_port));
     wait_until(http_get(s.billing_port, "/readyz").status == 200);
@@ -47,6 +53,13 @@ void wait_for_invoices(const shop *s, int64_t count)
 void wait_for_dead_letters(const shop *s, int64_t count)
 {
     wait_for_int(s->f->db, count, "SELECT count(*) FROM txbox.parked WHERE state = 'dead'");
+}
+
+void hold_up_a_handler(const shop *s)
+{
+    set_fault(s, "slow", "dawdle");
+    order(s, "slow", 1, "'{}'");
+    wait_until(sql_bool(s->f->db, "SELECT is_called FROM dawdles"));
 }
 
 const char *status_at(const shop *s, const char *path)

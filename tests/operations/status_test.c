@@ -1,40 +1,48 @@
 /* txbox status, and settings that change while processes run. */
 #include "shop.h"
 
-#define RELAY "$.instances[*] ? (@.name == \"relay-1\")"
-#define BILLING "$.instances[*] ? (@.name == \"billing-1\")"
+#define INSTANCE(name) "$.instances[*] ? (@.name == \"" name "\")"
+#define RELAY INSTANCE("relay-1")
+#define BILLING INSTANCE("billing-1")
+
+static void silence_makes_an_instance_suspect_then_down_then_unlisted(fixture *f)
+{
+    sql(f->db, "INSERT INTO txbox.instance (id, name, version, phase, heartbeat, seen_at, metrics)"
+               " SELECT gen_random_uuid(), name, '1', 'up', beat::interval,"
+               " now() - silence::interval, '[]' FROM (VALUES ('late', '1 h', '4 h'),"
+               " ('lost', '1 s', '20 s'), ('gone', '1 s', '6 min')) given (name, beat, silence)");
+    shop s = {.f = f};
+    assert_string_equal(status_at(&s, INSTANCE("late") ".state"), "suspect");
+    assert_string_equal(status_at(&s, INSTANCE("lost") ".state"), "down");
+    assert_string_equal(status_at(&s, INSTANCE("gone") ".state"), "");
+}
 
 static void status_follows_each_instance_through_its_life(fixture *f)
 {
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "5m");
     shop s = open_shop(f);
     wait_for_status(&s, RELAY ".state", "up");
     wait_for_status(&s, RELAY ".leads[0]", "default");
     assert_contains(txbox_output(f, "--version"), status_at(&s, RELAY ".version"));
-    wait_until(strstr(txbox_output(f, "status"), "All is well.") != NULL);
+    wait_for_status_text(f, "All is well.");
 
     process_freeze(s.billing);
-    wait_for_status(&s, BILLING ".state", "suspect");
     wait_for_status(&s, BILLING ".state", "down");
-    assert_contains(txbox_output(f, "status"), "has no running instance");
+    wait_for_status_text(f, "has no running instance");
     process_thaw(s.billing);
     wait_for_status(&s, BILLING ".state", "up");
 
-    /* A handler that waits for this lock keeps the drain from ending. */
-    test_db *holder = db_connect(f->db->url);
-    sql(holder, "BEGIN; LOCK invoice");
-    order(&s, "good", 1, "'{}'");
-    wait_for_int(
-        f->db, 1,
-        "SELECT count(*) FROM pg_locks WHERE relation = 'invoice'::regclass AND NOT granted");
+    /* It keeps the drain from ending. */
+    hold_up_a_handler(&s);
     process_signal(s.billing, SIGTERM);
     wait_until(strstr(http_get(s.billing_port, "/readyz").body, "draining") != NULL);
     wait_for_status(&s, BILLING ".state", "draining");
-    sql(holder, "COMMIT");
+    set_fault(&s, "slow", NULL);
     assert_int_equal(process_wait(s.billing), 0);
-    assert_string_equal(status_at(&s, BILLING ".state"), "down");
+    wait_for_status(&s, BILLING ".state", "down");
 
     assert_int_equal(process_stop(s.relay), 0);
-    assert_string_equal(status_at(&s, "$.routes[0].state"), "no relay");
+    wait_for_status(&s, "$.routes[0].state", "no relay");
 }
 
 static void an_instance_without_its_broker_is_starting_and_says_why(fixture *f)
@@ -45,8 +53,8 @@ static void an_instance_without_its_broker_is_starting_and_says_why(fixture *f)
     start_txbox(f, "relay", "--instance-name", "relay-1");
     shop s = {.f = f};
     wait_for_status(&s, "$.routes[0].state", "outage");
-    assert_string_equal(status_at(&s, RELAY ".state"), "starting");
-    assert_contains(txbox_output(f, "status"), "! relay-1: route default: ");
+    wait_for_status(&s, RELAY ".state", "starting");
+    wait_for_status_text(f, "! relay-1: route default: ");
     proxy_resume(proxy);
     wait_for_status(&s, RELAY ".state", "up");
 }
@@ -59,18 +67,17 @@ static void status_counts_what_is_parked_and_shows_breakers(fixture *f)
     order(&s, "bad", 2, "'follower'");
     sql(f->db, "SELECT txbox.publish(topic => '%s', payload => 'x')", unique_name("nowhere"));
     wait_for_status(&s, "$.consumers[0].waiting", "2");
-    assert_string_equal(status_at(&s, "$.consumers[0].dead"), "3");
-    assert_string_equal(status_at(&s, "$.consumers[0].held_keys"), "3");
+    wait_for_status(&s, "$.consumers[0].dead", "3");
+    wait_for_status(&s, "$.consumers[0].held_keys", "3");
     wait_for_status(&s, "$.blocked[0].messages", "1");
 
     set_fault(&s, "bank", "unavailable");
     order(&s, "bank", 30, "'{}'");
     wait_until(strstr(status_at(&s, "$.breakers[0].state"), "open") != NULL);
 
-    const char *text = txbox_output(f, "status");
-    assert_contains(text, "has 3 dead letters.");
-    assert_contains(text, "cannot send topic nowhere");
-    assert_lacks(text, "\x1b");
+    wait_for_status_text(f, "has 3 dead letters.");
+    wait_for_status_text(f, "cannot send topic nowhere");
+    assert_lacks(txbox_output(f, "status"), "\x1b");
 }
 
 static void watch_refreshes_and_outlasts_an_outage(fixture *f)
@@ -96,14 +103,14 @@ static void pause_stops_only_its_target_and_loses_nothing(fixture *f)
 
     txbox_output(f, "pause", "--instance", "relay-1");
     process_wait_for_log(s.relay, "no longer leads");
-    assert_string_equal(status_at(&s, "$.routes[0].state"), "paused");
+    wait_for_status(&s, "$.routes[0].state", "paused");
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM invoice"), 0);
 
     txbox_output(f, "resume", "--consumer", s.consumer);
     wait_for_invoices(&s, 5);
     order(&s, "good", 2, "'{}'");
     wait_until(atof(status_at(&s, "$.routes[0].oldest_age")) > 0.5);
-    assert_string_equal(status_at(&s, "$.routes[0].backlog"), "2");
+    wait_for_status(&s, "$.routes[0].backlog", "2");
 
     txbox_output(f, "config", "rollback", "0");
     wait_for_invoices(&s, 7);
@@ -132,16 +139,12 @@ static void a_live_setting_takes_effect_and_is_rolled_back(fixture *f)
 
 static void work_in_flight_keeps_its_old_deadline(fixture *f)
 {
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "5m");
     shop s = open_shop(f);
-    test_db *holder = db_connect(f->db->url);
-    sql(holder, "BEGIN; LOCK invoice");
-    order(&s, "good", 1, "'{}'");
-    wait_for_int(
-        f->db, 1,
-        "SELECT count(*) FROM pg_locks WHERE relation = 'invoice'::regclass AND NOT granted");
+    hold_up_a_handler(&s);
     txbox_output(f, "config", "set", "attempt.timeout", "10ms");
     process_wait_for_log(s.billing, "live settings are at version 1");
-    sql(holder, "COMMIT");
+    set_fault(&s, "slow", NULL);
     wait_for_invoices(&s, 1);
     assert_contains(
         http_get(s.billing_port, "/metrics").body,
@@ -151,6 +154,7 @@ static void work_in_flight_keeps_its_old_deadline(fixture *f)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        database_test(silence_makes_an_instance_suspect_then_down_then_unlisted),
         rabbitmq_test(status_follows_each_instance_through_its_life),
         rabbitmq_test(an_instance_without_its_broker_is_starting_and_says_why),
         broker_test(status_counts_what_is_parked_and_shows_breakers),

@@ -1,0 +1,73 @@
+-- Retiring a consumer. It loses its row in txbox.consumer, which its next start would make again.
+-- Its claims stay unless they are forgotten on purpose, so a consumer that does come back still
+-- applies nothing twice.
+
+-- The id of a consumer that has no running instance and nothing parked.
+CREATE FUNCTION txbox.idle_consumer(consumer_name text) RETURNS int
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    owner_id int := txbox.known_owner('consumer', consumer_name);
+    running text := (SELECT min(name) FROM txbox.instances
+                     WHERE consumer = consumer_name AND state <> 'down');
+    parked text := (SELECT string_agg(messages || ' ' || state, ', ' ORDER BY state)
+                    FROM txbox.census(ARRAY[owner_id]));
+BEGIN
+    IF running IS NOT NULL THEN
+        PERFORM txbox.refuse(format('consumer %s is running as instance %s; stop it first',
+                                    consumer_name, running));
+    ELSIF parked IS NOT NULL THEN
+        PERFORM txbox.refuse(format(
+            'consumer %s has parked messages (%s); run it until they are applied or dead, then '
+            'replay, or discard and purge, with txbox dlq', consumer_name, parked));
+    END IF;
+    RETURN owner_id;
+END $$;
+
+-- Returns its entry in the audit trail.
+CREATE FUNCTION txbox.retire_consumer(consumer_name text, author text, why text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner_id int := txbox.idle_consumer(consumer_name);
+    made bigint;
+BEGIN
+    DELETE FROM txbox.consumer WHERE owner = owner_id;
+    DELETE FROM txbox.instance
+    WHERE id IN (SELECT id FROM txbox.instances WHERE consumer = consumer_name AND state = 'down');
+    INSERT INTO txbox.audit (author, action, why, selection, letters)
+    VALUES (author, 'retire', why, 'consumer=' || consumer_name, 0) RETURNING entry INTO made;
+    RETURN made;
+END $$;
+
+-- Deletes a retired consumer's next page of claims, from the id `first_id` on, and counts them in
+-- its audit entry. `last_id` is where to go on, or NULL once nothing of the consumer is left.
+CREATE FUNCTION txbox.forget_consumer(consumer_name text, audit_entry bigint, first_id bytea,
+                                      OUT claims bigint, OUT last_id bytea)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    owner_id int := txbox.idle_consumer(consumer_name);
+    ids bytea[] := ARRAY(SELECT id FROM txbox.claim WHERE owner = owner_id AND id >= first_id
+                         ORDER BY id LIMIT 10000);
+BEGIN
+    IF EXISTS (SELECT FROM txbox.consumer WHERE owner = owner_id) THEN
+        PERFORM txbox.refuse(format('consumer %s has started again', consumer_name));
+    END IF;
+    claims := cardinality(ids);
+    last_id := ids[claims];
+    DELETE FROM txbox.claim WHERE owner = owner_id AND id BETWEEN first_id AND last_id;
+    DELETE FROM txbox.call WHERE owner = owner_id AND id BETWEEN first_id AND last_id;
+    IF last_id IS NULL THEN
+        DELETE FROM txbox.call WHERE owner = owner_id;
+        DELETE FROM txbox.mark WHERE owner = owner_id;
+        DELETE FROM txbox.bucket WHERE owner = owner_id;
+    END IF;
+    UPDATE txbox.audit SET action = 'retire and forget', letters = letters + claims
+    WHERE entry = audit_entry;
+END $$;
+
+REVOKE ALL ON FUNCTION txbox.retire_consumer, txbox.forget_consumer FROM PUBLIC;
+
+INSERT INTO txbox.access VALUES
+--   object               writer relay   consumer operator
+    ('retire_consumer',    '',   '',     '',      'X'),
+    ('forget_consumer',    '',   '',     '',      'X');
