@@ -28,12 +28,13 @@ static txbox_code adopt(cli_context *cli, const txbox_adoption *wanted, bool pri
 txbox_code cli_adopt(cli_context *cli)
 {
     txbox_adoption wanted = {0};
-    const char **columns = wanted.columns, *print = NULL, *undo = NULL;
+    const char **columns = wanted.columns, *print = NULL, *undo = NULL, *unchecked = NULL;
     const txbox_flag flags[] = {
         {"print", NULL, "Print the SQL instead of running it.", &print},
         {"undo", NULL, "Remove the triggers. What was published stays so.", &undo},
         {"backfill", "all|none", "Whether to send the unpublished rows that are there.",
          &wanted.backfill},
+        {"unchecked", NULL, "Go on although an old row could not be published.", &unchecked},
         {"id-column", "NAME", "The message's id.", &columns[TXBOX_ADOPT_ID]},
         {"id-prefix", "TEXT", "Put this before each id.", &wanted.id_prefix},
         {"topic-column", "NAME", "The topic.", &columns[TXBOX_ADOPT_TOPIC]},
@@ -60,7 +61,8 @@ txbox_code cli_adopt(cli_context *cli)
         .about =
             "Connects an outbox table that you already have: a trigger publishes each new row,\n"
             "and unpublished rows are backfilled with no gap. Columns with the usual names are\n"
-            "found; name others with the flags, or give \"none\". Run it again to change them.",
+            "found; name others with the flags, or give \"none\". Run it again to change some;\n"
+            "the rest stay as they were given.",
         .examples = "  txbox adopt outbox_event\n"
                     "  txbox adopt outbox --key-converter json --backfill none\n"
                     "  txbox adopt app.mail --topic mail --key-column user_id --print\n",
@@ -71,5 +73,6 @@ txbox_code cli_adopt(cli_context *cli)
     if (!cli_parse(cli, &syntax) || cli_connect(cli) != TXBOX_OK)
         return cli->error.code;
     wanted.table = cli->arguments.operands[0];
+    wanted.is_unchecked = unchecked != NULL;
     return adopt(cli, &wanted, print != NULL, undo != NULL);
 }

@@ -1,6 +1,7 @@
 #include "admin/adopt/adopt.h"
 
 #include "admin/adopt/adopt.sql.h"
+#include "admin/adopt/choices.h"
 #include "admin/adopt/script.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
@@ -9,7 +10,7 @@
 
 #include <strings.h>
 
-enum { BACKFILL_TIMEOUT_MS = 60 * 60 * 1000 };
+enum { BACKFILL_TIMEOUT_MS = 60 * 60 * 1000, TRIAL_ROWS = 1000 };
 
 /* With nothing to say which rows were sent, guessing would either lose messages or repeat all of
  * history. */
@@ -46,27 +47,48 @@ static txbox_code check_constants(const txbox_mapping *mapping, txbox_db *db, tx
             return txbox_error_set(err, TXBOX_INVALID, "a prefix or a value is not UTF-8");
     }
     txbox_code rc =
-        txbox_db_query(db, NULL, err, sql_check_prefixes, mapping->topic_prefix,
+        txbox_db_query(db, NULL, err, sql_check_prefixes, mapping->prefixes[TXBOX_ADOPT_TOPIC],
                        mapping->columns[TXBOX_ADOPT_TOPIC] != NULL ? "t" : "", wanted->id_prefix);
     return rc == TXBOX_DATABASE ? txbox_error_set(err, TXBOX_INVALID, "%s", err->text) : rc;
 }
 
-txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *wanted, txbox_buffer *sql,
+/* Rows that are there foretell the application's inserts, which would fail once it is adopted. */
+static txbox_code try_on_rows(const txbox_mapping *mapping, txbox_db *db, txbox_error *err)
+{
+    txbox_buffer sql = {0};
+    txbox_adopt_trial_script(mapping, txbox_db_conn(db),
+                             mapping->wanted->is_unchecked ? 0 : TRIAL_ROWS, &sql);
+    txbox_code rc = txbox_db_query(db, NULL, err, sql.data);
+    txbox_buffer_free(&sql);
+    if (rc != TXBOX_DATABASE)
+        return rc;
+    bool is_about_a_row = strncmp(err->sqlstate, "22", 2) == 0; /* data_exception */
+    return txbox_error_set(err, TXBOX_INVALID, "nothing was changed: %.170s%s", err->text,
+                           is_about_a_row ? "; if no new row is like that, give --unchecked" : "");
+}
+
+txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *given, txbox_buffer *sql,
                             txbox_buffer *summary, txbox_error *err)
 {
     txbox_adopt_table table;
     txbox_mapping mapping;
-    txbox_code rc = txbox_adopt_table_load(&table, db, wanted->table, err);
+    txbox_adoption wanted = *given;
+    txbox_code rc = txbox_adopt_table_load(&table, db, wanted.table, err);
+    json_t *earlier = table.choices != NULL ? json_loads(table.choices, 0, NULL) : NULL;
+    txbox_choices_inherit(&wanted, earlier);
     if (rc == TXBOX_OK)
-        rc = txbox_mapping_choose(&mapping, &table, wanted, err);
+        rc = txbox_mapping_choose(&mapping, &table, &wanted, err);
     if (rc == TXBOX_OK)
         rc = check_constants(&mapping, db, err);
     if (rc == TXBOX_OK)
         rc = choose_backfill(&mapping, db, err);
+    if (rc == TXBOX_OK)
+        rc = try_on_rows(&mapping, db, err);
     if (rc == TXBOX_OK) {
         txbox_adopt_script(&mapping, txbox_db_conn(db), sql);
         txbox_mapping_describe(&mapping, summary);
     }
+    json_decref(earlier);
     txbox_adopt_table_free(&table);
     return rc;
 }

@@ -1,6 +1,7 @@
 /* Connecting an outbox table that already exists: a trigger publishes each new row.
  *
  *   table.c    what the catalog says of the table
+ *   choices.c  what an earlier adoption was told
  *   mapping.c  which column gives which part of a message
  *   script.c   the SQL that does it
  */
@@ -15,7 +16,7 @@ typedef enum {
     TXBOX_ADOPT_TYPE,
     TXBOX_ADOPT_PAYLOAD,
     TXBOX_ADOPT_HEADERS,
-    TXBOX_ADOPT_PUBLISHED,
+    TXBOX_ADOPT_PUBLISHED, /* from here on, no part of the message */
     TXBOX_ADOPT_ORDER,
     TXBOX_ADOPT_PARTS,
 } txbox_adopt_part;
@@ -28,11 +29,12 @@ typedef struct {
     const char *pending_value, *published_value; /* of a status column */
     const char *key_converter, *value_converter;
     const char *backfill;
+    bool is_unchecked; /* the mapping is not tried on the rows that are there */
 } txbox_adoption;
 
 /* Writes the SQL that adopts the table, and lines that say which columns it uses. Changes nothing.
  * What cannot be told from the table is TXBOX_INVALID, naming the flag that would settle it. */
-txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *wanted, txbox_buffer *sql,
+txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *given, txbox_buffer *sql,
                             txbox_buffer *summary, txbox_error *err);
 
 /* Writes the SQL that disconnects the table. TXBOX_NOT_FOUND if it is not adopted. */

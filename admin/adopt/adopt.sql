@@ -13,7 +13,9 @@ SELECT t.oid::bigint, format('%I.%I', nspname, relname),
              format('adopted_%s_%s', to_hex(hashtext(nspname || '.' || relname)), n) name
         WHERE name NOT IN (SELECT proname FROM adopted) ORDER BY n LIMIT 1),
        EXISTS (SELECT FROM adopted WHERE tgrelid = t.oid),
-       EXISTS (SELECT FROM adopted WHERE tgrelid <> t.oid)
+       EXISTS (SELECT FROM adopted WHERE tgrelid <> t.oid),
+       relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = t.oid),
+       (SELECT obj_description(tgfoid, 'pg_proc') FROM adopted WHERE tgrelid = t.oid)
 FROM pg_class t JOIN pg_namespace ON pg_namespace.oid = relnamespace
 WHERE t.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
   AND relkind IN ('r', 'p') AND nspname <> 'txbox';
@@ -24,14 +26,25 @@ SELECT attname::text, quote_ident(attname), lower(replace(attname, '_', '') COLL
        CASE WHEN base = 'bool'::regtype THEN 'b'
             WHEN base = 'bytea'::regtype THEN 'y'
             WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'j'
-            WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'i'
+            WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype, 'numeric'::regtype)
+                THEN 'i'
             WHEN base IN ('timestamp'::regtype, 'timestamptz'::regtype) THEN 't'
             WHEN typcategory = 'S' OR base = 'xml'::regtype THEN 's'
             ELSE '?' END,
        NOT attnotnull,
        EXISTS (SELECT FROM pg_partitioned_table
-               WHERE partrelid = attrelid AND attnum = ANY (partattrs))
-FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid,
+               WHERE partrelid = attrelid AND attnum = ANY (partattrs)),
+       atthasdef AND pg_get_expr(adbin, adrelid) !~ '^NULL' OR attidentity <> '',
+       -- The table has unique indexes, and each needs more than this column and a time.
+       (SELECT NOT bool_or(attnum = ANY (keys) AND NOT EXISTS (
+                   SELECT FROM pg_attribute other
+                   WHERE other.attrelid = indrelid AND other.attnum = ANY (keys)
+                     AND other.attnum <> pg_attribute.attnum
+                     AND other.atttypid <> ALL ('{date,timestamp,timestamptz}'::regtype[])))
+        FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS keys) key
+        WHERE indrelid = attrelid AND indisunique)
+FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
      coalesce(nullif(typbasetype, 0), atttypid) base
 WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum;

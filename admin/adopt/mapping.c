@@ -55,6 +55,42 @@ static const txbox_column *named_column(const txbox_adopt_table *table, const ch
     return matches == 1 ? in_another_case : NULL;
 }
 
+/* A wrong guess at either of these loses messages in silence. */
+static txbox_code check_guessed_id(const txbox_column *id, size_t matches, txbox_error *err)
+{
+    if (matches > 1)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "several columns could be the message's id; give --id-column");
+    if (id != NULL && id->can_repeat)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "no index makes %s unique, and consumers apply an id only once; "
+                               "give --id-column, with that name if it never repeats, or none",
+                               id->quoted);
+    return TXBOX_OK;
+}
+
+static txbox_code check_guessed_flag(txbox_mapping *mapping, size_t matches, txbox_error *err)
+{
+    const txbox_column **flag = &mapping->columns[TXBOX_ADOPT_PUBLISHED];
+    size_t statuses;
+    const txbox_column *status =
+        usual_column(mapping->table, (const char *const[]){"status", "state", NULL}, &statuses);
+    if (statuses == 1 && mapping->wanted->pending_value != NULL)
+        *flag = status;
+    else if (status != NULL && (matches > 1 || status->kind == TXBOX_COLUMN_BOOL))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "does %s say which rows to send? If so, give --pending-value and "
+                               "--published-value; if not, --published-column",
+                               status->quoted);
+    else if (*flag != NULL && (*flag)->kind == TXBOX_COLUMN_TIME &&
+             ((*flag)->has_default || !(*flag)->is_nullable))
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "%s is set in new rows, so none would be sent; give "
+                               "--published-column with another name, or none",
+                               (*flag)->quoted);
+    return TXBOX_OK;
+}
+
 static txbox_code choose_column(txbox_mapping *mapping, txbox_adopt_part part, txbox_error *err)
 {
     const txbox_adopt_table *table = mapping->table;
@@ -68,11 +104,9 @@ static txbox_code choose_column(txbox_mapping *mapping, txbox_adopt_part part, t
     }
     size_t matches;
     mapping->columns[part] = usual_column(table, usual[part].names, &matches);
-    /* Consumers would not know the wrong one from the ids that they have seen. */
-    if (part == TXBOX_ADOPT_ID && matches > 1)
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "several columns could be the message's id; give --id-column");
-    return TXBOX_OK;
+    if (part == TXBOX_ADOPT_ID)
+        return check_guessed_id(mapping->columns[part], matches, err);
+    return part == TXBOX_ADOPT_PUBLISHED ? check_guessed_flag(mapping, matches, err) : TXBOX_OK;
 }
 
 static txbox_code choose_topic(txbox_mapping *mapping, txbox_error *err)
@@ -84,16 +118,16 @@ static txbox_code choose_topic(txbox_mapping *mapping, txbox_error *err)
             return txbox_error_set(err, TXBOX_INVALID,
                                    "--topic goes without --topic-column and --topic-prefix");
         *column = NULL;
-        mapping->topic_prefix = wanted->topic;
+        mapping->prefixes[TXBOX_ADOPT_TOPIC] = wanted->topic;
         return TXBOX_OK;
     }
     if (*column == NULL)
         return txbox_error_set(err, TXBOX_INVALID,
                                "no column looks like a topic; give --topic-column or --topic");
     bool is_debezium = strcmp((*column)->name, "aggregatetype") == 0;
-    mapping->topic_prefix = wanted->topic_prefix;
+    mapping->prefixes[TXBOX_ADOPT_TOPIC] = wanted->topic_prefix;
     if (wanted->topic_prefix == NULL && is_debezium)
-        mapping->topic_prefix = "outbox.event.";
+        mapping->prefixes[TXBOX_ADOPT_TOPIC] = "outbox.event.";
     return TXBOX_OK;
 }
 
@@ -169,45 +203,59 @@ static txbox_code check_columns(const txbox_mapping *mapping, txbox_error *err)
     return check_published(mapping, err);
 }
 
-/* A counter beats a timestamp, which the rows of one transaction share. */
-static void prefer_counter(txbox_mapping *mapping)
+/* The database's own counter beats a timestamp, which the rows of one transaction share. Numbers
+ * that the application gives do not: an ORM hands each process a block of them. */
+static void choose_counter(txbox_mapping *mapping)
 {
     const txbox_column *id = named_column(mapping->table, "id");
-    if (mapping->wanted->columns[TXBOX_ADOPT_ORDER] == NULL && id != NULL &&
-        id->kind == TXBOX_COLUMN_INTEGER)
-        mapping->columns[TXBOX_ADOPT_ORDER] = id;
+    if (id == NULL || id->kind != TXBOX_COLUMN_INTEGER)
+        id = mapping->columns[TXBOX_ADOPT_ID];
+    if (id == NULL || id->kind != TXBOX_COLUMN_INTEGER)
+        return;
+    mapping->counter = id;
+    const txbox_column **order = &mapping->columns[TXBOX_ADOPT_ORDER];
+    if (mapping->wanted->columns[TXBOX_ADOPT_ORDER] == NULL && (id->has_default || *order == NULL))
+        *order = id;
 }
 
 txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table *table,
                                 const txbox_adoption *wanted, txbox_error *err)
 {
     *mapping = (txbox_mapping){.table = table, .wanted = wanted};
+    if (table->has_heirs)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "tables inherit from %s, and its trigger would miss their rows; "
+                               "adopt each of those instead",
+                               table->quoted);
     txbox_code rc = TXBOX_OK;
     for (txbox_adopt_part part = 0; rc == TXBOX_OK && part < TXBOX_ADOPT_PARTS; part++)
         rc = choose_column(mapping, part, err);
-    prefer_counter(mapping);
+    choose_counter(mapping);
+    if (mapping->columns[TXBOX_ADOPT_ID] != NULL)
+        mapping->prefixes[TXBOX_ADOPT_ID] = wanted->id_prefix;
     if (rc == TXBOX_OK)
         rc = choose_topic(mapping, err);
     if (rc == TXBOX_OK)
         rc = check_columns(mapping, err);
     if (rc == TXBOX_OK)
-        rc = choose_converter(&mapping->key_converter, "--key-converter", wanted->key_converter,
-                              mapping->columns[TXBOX_ADOPT_KEY], err);
+        rc = choose_converter(&mapping->converters[TXBOX_ADOPT_KEY], "--key-converter",
+                              wanted->key_converter, mapping->columns[TXBOX_ADOPT_KEY], err);
     if (rc == TXBOX_OK)
-        rc = choose_converter(&mapping->value_converter, "--value-converter",
+        rc = choose_converter(&mapping->converters[TXBOX_ADOPT_PAYLOAD], "--value-converter",
                               wanted->value_converter, mapping->columns[TXBOX_ADOPT_PAYLOAD], err);
     return rc;
 }
 
+const char *txbox_mapping_part_name(txbox_adopt_part part)
+{
+    return usual[part].part;
+}
+
 void txbox_mapping_describe(const txbox_mapping *mapping, txbox_buffer *out)
 {
-    const char *const prefixes[TXBOX_ADOPT_PARTS] = {
-        [TXBOX_ADOPT_ID] = mapping->wanted->id_prefix,
-        [TXBOX_ADOPT_TOPIC] = mapping->topic_prefix,
-    };
     for (txbox_adopt_part part = 0; part < TXBOX_ADOPT_PARTS; part++) {
         const txbox_column *column = mapping->columns[part];
-        const char *prefix = prefixes[part];
+        const char *prefix = mapping->prefixes[part];
         char *source = column != NULL ? txbox_format("%s<%s>", prefix ? prefix : "", column->name)
                                       : txbox_strdup(prefix ? prefix : "none");
         txbox_buffer_printf(out, "%-10s ", usual[part].part);

@@ -16,13 +16,16 @@ typedef struct {
     const txbox_adopt_table *table;
     const txbox_adoption *wanted;
     const txbox_column *columns[TXBOX_ADOPT_PARTS]; /* NULL for a part that it lacks */
-    const char *topic_prefix;                       /* the whole topic, if no column gives one */
-    txbox_converter key_converter, value_converter;
+    const char *prefixes[TXBOX_ADOPT_PARTS];        /* the whole topic, if no column gives one */
+    txbox_converter converters[TXBOX_ADOPT_PARTS];
+    const txbox_column *counter; /* a numeric id, which settles ties in the order; or NULL */
     bool backfills;
 } txbox_mapping;
 
 txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table *table,
                                 const txbox_adoption *wanted, txbox_error *err);
+
+const char *txbox_mapping_part_name(txbox_adopt_part part);
 
 /* A line for each part. */
 void txbox_mapping_describe(const txbox_mapping *mapping, txbox_buffer *out);

@@ -5,9 +5,13 @@
  * So that one marks the row, and leaves word in a setting that it had been pending. The AFTER
  * trigger's WHEN takes that word as soon as the row is stored, also when an upsert stores it as
  * an update.
+ *
+ * The word is the operation that left it. A skipped insert leaves its word behind, so the next
+ * insert clears that. An update's word must outlast the insert that moves it to another partition.
  */
 #include "admin/adopt/script.h"
 
+#include "admin/adopt/choices.h"
 #include "core/base/memory.h"
 
 #include <stdio.h>
@@ -62,39 +66,46 @@ static void add_converted(txbox_buffer *out, const txbox_column *column, txbox_c
     }
 }
 
-static void add_argument(script *s, const char *name, txbox_adopt_part part, const char *prefix,
-                         txbox_converter converter)
+/* Bytes as ::text would be "\x6f72", or something else under the writer's bytea_output. */
+static void add_bytes(txbox_buffer *out, const txbox_column *column, txbox_adopt_part part)
 {
-    const txbox_column *column = s->mapping->columns[part];
-    txbox_buffer *out = &s->publish;
-    if (column == NULL && part != TXBOX_ADOPT_TOPIC)
-        return;
-    txbox_buffer_printf(out, "%s\n                %s => ", part == TXBOX_ADOPT_TOPIC ? "" : ",",
-                        name);
+    if (part == TXBOX_ADOPT_PAYLOAD)
+        txbox_buffer_printf(out, "NEW.%s::bytea", column->quoted);
+    else if (part == TXBOX_ADOPT_ID)
+        txbox_buffer_printf(out, "encode(NEW.%s, 'hex')", column->quoted);
+    else
+        txbox_buffer_printf(out, "txbox.readable(NEW.%s)", column->quoted);
+}
+
+/* The expression that gives one part of the message. */
+static void add_part(txbox_buffer *out, const txbox_mapping *mapping, PGconn *conn,
+                     txbox_adopt_part part)
+{
+    const txbox_column *column = mapping->columns[part];
+    const char *prefix = mapping->prefixes[part];
     if (prefix != NULL) {
-        add_literal(out, s->conn, prefix);
+        add_literal(out, conn, prefix);
         txbox_buffer_printf(out, "%s", column != NULL ? " || " : "");
     }
     if (column == NULL)
-        return;
-    if (part == TXBOX_ADOPT_HEADERS)
+        txbox_buffer_printf(out, "%s", prefix == NULL ? "NULL" : "");
+    else if (part == TXBOX_ADOPT_HEADERS)
         txbox_buffer_printf(out, "txbox.string_headers(NEW.%s::jsonb)", column->quoted);
-    else if (part == TXBOX_ADOPT_PAYLOAD && column->kind == TXBOX_COLUMN_BYTES)
-        txbox_buffer_printf(out, "NEW.%s::bytea", column->quoted);
+    else if (column->kind == TXBOX_COLUMN_BYTES)
+        add_bytes(out, column, part);
     else
-        add_converted(out, column, converter);
+        add_converted(out, column, mapping->converters[part]);
 }
 
+/* The parts that make the message are named as the arguments of txbox.publish(). */
 static void write_publish(script *s)
 {
-    const txbox_mapping *mapping = s->mapping;
     txbox_buffer_printf(&s->publish, "PERFORM txbox.publish(");
-    add_argument(s, "topic", TXBOX_ADOPT_TOPIC, mapping->topic_prefix, TXBOX_CONVERTER_STRING);
-    add_argument(s, "key", TXBOX_ADOPT_KEY, NULL, mapping->key_converter);
-    add_argument(s, "payload", TXBOX_ADOPT_PAYLOAD, NULL, mapping->value_converter);
-    add_argument(s, "type", TXBOX_ADOPT_TYPE, NULL, TXBOX_CONVERTER_STRING);
-    add_argument(s, "headers", TXBOX_ADOPT_HEADERS, NULL, TXBOX_CONVERTER_STRING);
-    add_argument(s, "id", TXBOX_ADOPT_ID, mapping->wanted->id_prefix, TXBOX_CONVERTER_STRING);
+    for (txbox_adopt_part part = 0; part < TXBOX_ADOPT_PUBLISHED; part++) {
+        txbox_buffer_printf(&s->publish, "%s\n                %s => ", part > 0 ? "," : "",
+                            txbox_mapping_part_name(part));
+        add_part(&s->publish, s->mapping, s->conn, part);
+    }
     txbox_buffer_printf(&s->publish, ");");
 }
 
@@ -113,6 +124,21 @@ static void write_marking(script *s, const txbox_column *flag)
     }
 }
 
+static void add_marking(const script *s, const txbox_column *flag, txbox_buffer *body)
+{
+    const char *word = s->mapping->table->function;
+    txbox_buffer_printf(body,
+                        "    ELSIF NEW%s THEN\n"
+                        "        NEW.%s := %s;\n"
+                        "        PERFORM set_config('%s', TG_OP, true);\n"
+                        "    ELSIF TG_OP = 'INSERT' AND current_setting('%s', true) = TG_OP",
+                        s->is_pending.data, flag->quoted, s->published_value.data, word, word);
+    if (s->mapping->wanted->pending_value != NULL) /* a third status, such as a draft's */
+        txbox_buffer_printf(body, "\n          OR NEW.%s IS DISTINCT FROM %s", flag->quoted,
+                            s->published_value.data);
+    txbox_buffer_printf(body, " THEN\n        PERFORM set_config('%s', '', true);\n", word);
+}
+
 static void add_function(const script *s, const txbox_column *flag, txbox_buffer *out)
 {
     const char *function = s->mapping->table->function;
@@ -120,14 +146,7 @@ static void add_function(const script *s, const txbox_column *flag, txbox_buffer
     txbox_buffer_printf(&body, "BEGIN\n    IF TG_WHEN = 'AFTER' THEN\n        %s\n",
                         s->publish.data);
     if (flag != NULL)
-        txbox_buffer_printf(&body,
-                            "    ELSIF NEW%s THEN\n"
-                            "        NEW.%s := %s;\n"
-                            "        PERFORM set_config('%s', 'pending', true);\n"
-                            "    ELSIF TG_OP = 'INSERT' THEN\n"
-                            "        PERFORM set_config('%s', '', true);\n",
-                            s->is_pending.data, flag->quoted, s->published_value.data, function,
-                            function);
+        add_marking(s, flag, &body);
     txbox_buffer_printf(&body, "    END IF;\n    RETURN NEW;\nEND ");
 
     txbox_buffer_printf(out,
@@ -136,7 +155,13 @@ static void add_function(const script *s, const txbox_column *flag, txbox_buffer
                         "SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS ",
                         function);
     add_body(out, &body);
-    txbox_buffer_printf(out, "REVOKE ALL ON FUNCTION %s() FROM PUBLIC;\n\n", function);
+    txbox_buffer_printf(out, "REVOKE ALL ON FUNCTION %s() FROM PUBLIC;\n", function);
+
+    char *choices = txbox_choices_print(s->mapping->wanted);
+    txbox_buffer_printf(out, "COMMENT ON FUNCTION %s() IS ", function);
+    add_literal(out, s->conn, choices);
+    txbox_buffer_printf(out, ";\n\n");
+    free(choices);
 }
 
 static void add_backfill(const script *s, const txbox_column *flag, txbox_buffer *body)
@@ -150,6 +175,8 @@ static void add_backfill(const script *s, const txbox_column *flag, txbox_buffer
     txbox_buffer_printf(body, "            ORDER BY ");
     if (order != NULL)
         txbox_buffer_printf(body, "old.%s, ", order->quoted);
+    if (s->mapping->counter != NULL && s->mapping->counter != order)
+        txbox_buffer_printf(body, "old.%s, ", s->mapping->counter->quoted);
     txbox_buffer_printf(body, "old.ctid%s\n        LOOP\n            %s\n",
                         flag != NULL ? " FOR UPDATE" : "", s->publish.data);
     if (flag != NULL)
@@ -178,7 +205,7 @@ static void add_triggers(const script *s, const txbox_column *flag, txbox_buffer
         "    CREATE OR REPLACE TRIGGER txbox_mark BEFORE INSERT OR UPDATE OF %s ON %s\n"
         "        FOR EACH ROW EXECUTE FUNCTION %s();\n"
         "    CREATE OR REPLACE TRIGGER txbox_publish AFTER INSERT OR UPDATE OF %s ON %s\n"
-        "        FOR EACH ROW WHEN (current_setting('%s', true) = 'pending'\n"
+        "        FOR EACH ROW WHEN (current_setting('%s', true) <> ''\n"
         "                           AND set_config('%s', '', true) = '')\n"
         "        EXECUTE FUNCTION %s();\n",
         flag->quoted, table, function, flag->quoted, table, function, function, function);
@@ -227,6 +254,19 @@ void txbox_adopt_script(const txbox_mapping *mapping, PGconn *conn, txbox_buffer
     txbox_buffer_free(&s.publish);
     txbox_buffer_free(&s.is_pending);
     txbox_buffer_free(&s.published_value);
+}
+
+void txbox_adopt_trial_script(const txbox_mapping *mapping, PGconn *conn, int rows,
+                              txbox_buffer *out)
+{
+    txbox_buffer_printf(out, "SELECT count(txbox.check_message(topic, key, octet_length(payload), "
+                             "type, headers::jsonb, id, NULL)) FROM (SELECT ");
+    for (txbox_adopt_part part = 0; part < TXBOX_ADOPT_PUBLISHED; part++) {
+        txbox_buffer_printf(out, "%s", part > 0 ? ", " : "");
+        add_part(out, mapping, conn, part);
+        txbox_buffer_printf(out, " AS %s", txbox_mapping_part_name(part));
+    }
+    txbox_buffer_printf(out, " FROM %s NEW LIMIT %d) message", mapping->table->quoted, rows);
 }
 
 void txbox_adopt_undo_script(const txbox_adopt_table *table, txbox_buffer *out)

@@ -4,4 +4,9 @@
 
 /* `conn` only quotes. */
 void txbox_adopt_script(const txbox_mapping *mapping, PGconn *conn, txbox_buffer *out);
+
+/* A query that fails if one of the table's first `rows` could not be published. */
+void txbox_adopt_trial_script(const txbox_mapping *mapping, PGconn *conn, int rows,
+                              txbox_buffer *out);
+
 void txbox_adopt_undo_script(const txbox_adopt_table *table, txbox_buffer *out);

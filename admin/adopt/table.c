@@ -16,6 +16,8 @@ static void read_columns(txbox_adopt_table *table, const PGresult *rows)
             .kind = (txbox_column_kind)txbox_row_text(rows, row, 3)[0],
             .is_nullable = txbox_row_bool(rows, row, 4),
             .is_partition_key = txbox_row_bool(rows, row, 5),
+            .has_default = txbox_row_bool(rows, row, 6),
+            .can_repeat = txbox_row_bool(rows, row, 7),
         };
 }
 
@@ -34,6 +36,8 @@ txbox_code txbox_adopt_table_load(txbox_adopt_table *table, txbox_db *db, const 
     table->function = txbox_row_text(found, 0, 2);
     table->is_adopted = txbox_row_bool(found, 0, 3);
     table->are_others_adopted = txbox_row_bool(found, 0, 4);
+    table->has_heirs = txbox_row_bool(found, 0, 5);
+    table->choices = txbox_row_text(found, 0, 6);
 
     if (txbox_db_query(db, &table->results[1], err, sql_describe_columns,
                        txbox_row_int(found, 0, 0)) != TXBOX_OK)

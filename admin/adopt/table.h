@@ -16,13 +16,16 @@ typedef struct {
     const char *quoted; /* for SQL */
     const char *plain;  /* in lower case, without underscores */
     txbox_column_kind kind;
-    bool is_nullable, is_partition_key;
+    bool is_nullable, is_partition_key, has_default;
+    bool can_repeat; /* rows are told apart by something else */
 } txbox_column;
 
 typedef struct {
     const char *quoted;   /* with its schema */
     const char *function; /* that its triggers run, or will */
+    const char *choices;  /* that it was adopted with, as JSON; or NULL */
     bool is_adopted, are_others_adopted;
+    bool has_heirs; /* by INHERITS; unlike partitions, they do not get its triggers */
     txbox_column *columns;
     size_t column_count;
     PGresult *results[2]; /* own the strings */
