@@ -7,7 +7,7 @@
 typedef const char *const *strings;
 
 #define for_each(item, list) \
-    for (const char *const *item##_at = (list), *item; (item = *item##_at) != NULL; item##_at++)
+    for (const char *const *item##_at = (list), *(item); ((item) = *item##_at) != NULL; item##_at++)
 
 /* The paths of README.md, docs/ and the examples' pages, in a checkout or an install. */
 strings pages_under(const char *root);

@@ -113,6 +113,21 @@ static void the_sql_reference_names_every_column_of_its_views(fixture *f)
     assert_true(views > 0);
 }
 
+static void an_operator_can_read_all_that_the_sql_reference_offers(fixture *f)
+{
+    const char *text = read_file(sql_page), *role = db_new_role(f->db);
+    const char *views = strstr(text, "\n## Views"), *end = strstr(text, "\n## Internal");
+    assert_true(views != NULL && views < end);
+    strings offered = matches(test_copy(views, (size_t)(end - views)), "^[#| `]+(txbox\\.\\w+)");
+    assert_non_null(offered[0]);
+
+    sql(f->db, "SELECT txbox.grant('%s', 'operator')", role);
+    test_db *session = db_as_superuser(f->db);
+    sql(session, "SET ROLE %s; SELECT * FROM txbox.trace('an id')", role);
+    for_each (name, offered)
+        sql(session, "TABLE %s", name);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +137,7 @@ int main(void)
         database_test(the_sql_reference_names_nothing_that_the_schema_lacks),
         database_test(the_sql_reference_gives_true_signatures),
         database_test(the_sql_reference_names_every_column_of_its_views),
+        database_test(an_operator_can_read_all_that_the_sql_reference_offers),
     };
     return run_fixture_tests(tests);
 }
