@@ -1,6 +1,8 @@
 /* Every sample in the manual works. See "The manual's tests" in docs/development.md. */
 #include "manual/pages.h"
 
+#include <unistd.h>
+
 /* These would run for ever, or need what the scene lacks: a broker, a consumer at work, a file in
  * /etc or another server. */
 static const char needs_more_than_the_scene[] =
@@ -12,10 +14,14 @@ static void create_roles(fixture *f)
     sql(db_as_superuser(f->db), "CREATE ROLE shop; CREATE ROLE billing");
 }
 
-static void set_the_scene(fixture *f)
+static void set_the_scene(fixture *f, const char *page)
 {
+    const char *scenes = TXBOX_SOURCE_DIR "/tests/manual/scenes";
+    const char *own = textf("%s/%s.sql", scenes, matches(page, "([^/]+)\\.md$")[0]);
     f->db = db_migrate(db_create(f->db_server->url));
-    sql(f->db, "%s", read_file(TXBOX_SOURCE_DIR "/tests/manual/scene.sql"));
+    sql(f->db, "%s", read_file(textf("%s/common.sql", scenes)));
+    if (access(own, F_OK) == 0)
+        sql(f->db, "%s", read_file(own));
 }
 
 /* Runs a line of bash in the scratch folder, with the program under test as txbox. */
@@ -81,7 +87,7 @@ static void every_sql_block_runs(fixture *f)
     for_each (page, pages_under(TXBOX_SOURCE_DIR)) {
         strings samples = blocks(page, "sql");
         if (samples[0] != NULL)
-            set_the_scene(f);
+            set_the_scene(f, page);
         for_each (block, samples) {
             strings psql = LIST("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f->db->url);
             assert_sample_works(page, block, process_run(psql, NULL, block));
@@ -117,7 +123,7 @@ static void every_command_in_a_block_runs_or_at_least_parses(fixture *f)
     for_each (page, pages_under(TXBOX_SOURCE_DIR)) {
         strings commands = commands_of(page);
         if (commands[0] != NULL)
-            set_the_scene(f);
+            set_the_scene(f, page);
         for_each (command, commands) {
             if (has_match(command, needs_more_than_the_scene)) {
                 parse_command(f, page, command);
