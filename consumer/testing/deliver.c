@@ -61,11 +61,25 @@ static txbox_job *job_of(const txbox_test *test, const txbox_outgoing *message)
     return job;
 }
 
+static txbox_code check(const txbox_outgoing *message, txbox_error *err)
+{
+    txbox_value_kind kind = message->payload.kind;
+    if (message->topic == NULL)
+        return txbox_error_set(err, TXBOX_INVALID, "a message needs a topic");
+    if (kind != TXBOX_VALUE_NULL && kind != TXBOX_VALUE_TEXT && kind != TXBOX_VALUE_BYTES)
+        return txbox_error_set(err, TXBOX_INVALID, "a payload is txbox_text() or txbox_bytea()");
+    for (const char *const *pair = message->headers; pair != NULL && *pair != NULL; pair += 2) {
+        if (pair[1] == NULL)
+            return txbox_error_set(err, TXBOX_INVALID, "the header %s has no value", pair[0]);
+    }
+    return TXBOX_OK;
+}
+
 const txbox_test_result *txbox_test_deliver(txbox_test *test, const txbox_outgoing *message)
 {
     txbox_test_entry *entry = txbox_test_add_entry(test);
-    txbox_error err = {TXBOX_INVALID, "", "a message needs a topic"};
-    txbox_job *job = message->topic ? job_of(test, message) : NULL;
+    txbox_error err;
+    txbox_job *job = check(message, &err) == TXBOX_OK ? job_of(test, message) : NULL;
     if (job != NULL && get_ready(test, &err) == TXBOX_OK && run(test, job, &err) == TXBOX_OK) {
         entry->id_hash = job->id_hash;
         entry->payload_hash = txbox_digest(job->message->payload);

@@ -61,6 +61,12 @@ static txbox_code add_host(txbox_broker_url *url, const char *text, txbox_error 
     return TXBOX_OK;
 }
 
+/* In HOST/A@B or USER:PASSWORD@HOST/A@B, the password would be sent to B. */
+static bool may_hold_a_path(const char *login)
+{
+    return login[strcspn(login, ":/")] == '/' || strchr(strchrnul(login, '@'), '/') != NULL;
+}
+
 /* The login ends at the last @, so that a password may hold @, / or ? unescaped. */
 static txbox_code split(txbox_broker_url *url, char *rest, txbox_error *err)
 {
@@ -69,10 +75,9 @@ static txbox_code split(txbox_broker_url *url, char *rest, txbox_error *err)
         *at = '\0';
         login = rest;
         rest = at + 1;
-        /* In USER:PASSWORD@HOST/A@B, the password would be sent to B. */
-        const char *earlier = strchr(login, '@');
-        if (earlier != NULL && strchr(earlier, '/') != NULL)
-            return malformed(err, "is ambiguous; write an @ in a password or vhost as %40");
+        if (may_hold_a_path(login))
+            return malformed(err, "is ambiguous; write an @ in a password or vhost as %40, and a / "
+                                  "in a user as %2F");
     }
     if (strpbrk(rest, "?#") != NULL)
         return malformed(err, "takes no ?parameters; use settings instead");

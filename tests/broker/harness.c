@@ -105,6 +105,12 @@ void store(txbox_sink *sink, txbox_message *msg)
         fail_test("verdict %d: %s", report.verdict, report.error != NULL ? report.error : "");
 }
 
+void assert_verdict(txbox_report report, txbox_verdict verdict, const char *reason)
+{
+    assert_int_equal(report.verdict, verdict);
+    assert_string_equal(report.reason, reason);
+}
+
 void close_reader(reader *r)
 {
     txbox_source_close(r->source);
@@ -156,6 +162,20 @@ txbox_delivery receive(reader *r)
     txbox_delivery delivery = try_receive(r, PATIENCE_S * 1000);
     assert_non_null(delivery.message);
     return delivery;
+}
+
+void publish_numbers(fixture *f, const char *topic, int first, int count)
+{
+    for (int i = first; i < first + count; i++)
+        broker_send(f->broker, .topic = topic, .key = "k", .id = textf("%d", i), .body = "body");
+    broker_flush(f->broker);
+}
+
+txbox_receipt expect(reader *r, int id)
+{
+    txbox_delivery delivery = receive(r);
+    assert_string_equal(delivery.message->id.data, textf("%d", id));
+    return delivery.receipt;
 }
 
 void idle(reader *r, int ms)

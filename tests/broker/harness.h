@@ -25,6 +25,7 @@ txbox_error sink_refusal(const txbox_settings *settings);
 const txbox_report *send_all(txbox_sink *sink, txbox_message *const *messages, size_t count);
 txbox_report send_one(txbox_sink *sink, txbox_message *msg);
 void store(txbox_sink *sink, txbox_message *msg);
+void assert_verdict(txbox_report report, txbox_verdict verdict, const char *reason);
 
 typedef struct {
     txbox_subscription subscription;
@@ -38,6 +39,12 @@ void close_reader(reader *r);
 /* The message is NULL if none comes in time. */
 txbox_delivery try_receive(reader *r, int wait_ms);
 txbox_delivery receive(reader *r);
+/* Through the witness: messages of one key, with numbers for ids. */
+void publish_numbers(fixture *f, const char *topic, int first, int count);
+
+/* The next delivery must have this id. */
+txbox_receipt expect(reader *r, int id);
+
 /* Polls with no room, for this long. */
 void idle(reader *r, int ms);
 

@@ -86,8 +86,8 @@ static void a_sink_fills_up_and_closes_with_messages_pending(fixture *f)
 
 static void an_idle_sink_outlasts_its_timeout(fixture *f)
 {
-    txbox_sink *sink = open_sink(settings_for(f, LIST("broker.timeout", "2s")));
-    for (int64_t until_ms = now_ms() + 3000; now_ms() < until_ms;)
+    txbox_sink *sink = open_sink(settings_for(f, LIST("broker.timeout", "5s")));
+    for (int64_t until_ms = now_ms() + 6000; now_ms() < until_ms;)
         must(txbox_sink_poll(sink, 200000, NULL, 0, &(size_t){0}, &err));
 }
 

@@ -21,20 +21,6 @@ static void reopen(stage *s)
     s->reader = open_reader(s->settings, s->consumer, s->topic);
 }
 
-static void publish_numbers(fixture *f, const char *topic, int first, int count)
-{
-    for (int i = first; i < first + count; i++)
-        broker_send(f->broker, .topic = topic, .key = "k", .id = textf("%d", i), .body = "body");
-    broker_flush(f->broker);
-}
-
-static txbox_receipt expect(reader *r, int id)
-{
-    txbox_delivery delivery = receive(r);
-    assert_string_equal(delivery.message->id.data, textf("%d", id));
-    return delivery.receipt;
-}
-
 static void free_buffer(void *buffer)
 {
     txbox_buffer_free(buffer);

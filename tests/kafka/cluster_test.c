@@ -1,6 +1,6 @@
 /* Two brokers, one of which is lost. */
+#include "tests/broker/findings.h"
 #include "tests/broker/flow.h"
-#include "tests/kafka/findings.h"
 
 static const char *leader_of(fixture *f, const char *topic)
 {
@@ -49,6 +49,7 @@ static void a_leader_change_reorders_nothing_and_blocks_only_what_it_must(fixtur
     assert_string_not_equal(leader_of(f, self.scene.topic), victim);
 
     wait_until(is_blocked_by(sink, to_strict, "too_few_replicas"));
+    wait_until(strstr(findings_on(settings, LIST(strict)), "too few replicas in sync") != NULL);
     wait_until(is_blocked_by(sink, to_lonely, "no_leader"));
     txbox_message *healthy = message_of(self.scene.topic, "k0", "100", "body");
     assert_int_equal(verdict_on(sink, healthy).verdict, TXBOX_SENT_STORED);

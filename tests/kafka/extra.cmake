@@ -1,2 +1,5 @@
-target_link_libraries(kafka_shared PUBLIC broker_shared)
+foreach(main IN LISTS mains)
+  cmake_path(GET main STEM name)
+  target_link_libraries(kafka_${name} PRIVATE broker_shared)
+endforeach()
 add_dependencies(kafka_programs consumer_script_program)

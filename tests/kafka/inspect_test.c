@@ -1,4 +1,4 @@
-#include "tests/kafka/findings.h"
+#include "tests/broker/findings.h"
 
 static void a_default_topic_has_only_its_single_replica_against_it(fixture *f)
 {

@@ -1,7 +1,7 @@
 /* TLS, SASL and ACLs. The checks share a server, which is slow to start. */
 #include "core/broker/kafka/config.h"
+#include "tests/broker/findings.h"
 #include "tests/broker/flow.h"
-#include "tests/kafka/findings.h"
 
 #define PASSWORD "txbox-secret"
 
@@ -89,8 +89,7 @@ static void a_forbidden_topic_is_blocked_until_it_is_allowed(fixture *f)
     txbox_message *msg = message_of(topic, "k", "1", "body");
     txbox_report report;
     wait_until((report = verdict_on(sink, msg)).verdict != TXBOX_SENT_STORED);
-    assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
-    assert_string_equal(report.reason, "forbidden");
+    assert_verdict(report, TXBOX_SENT_BLOCKED, "forbidden");
     allow(f, topic, "Write");
     wait_until(verdict_on(sink, msg).verdict == TXBOX_SENT_STORED);
 }

@@ -18,8 +18,7 @@ static void refuse_among(fixture *f, txbox_sink *sink, const char *topic, const 
     messages[culprit]->payload = txbox_bytes_of(filler(size));
     txbox_report failure;
     assert_int_equal(send_in_order(sink, messages, count, &failure), culprit);
-    assert_int_equal(failure.verdict, TXBOX_SENT_REFUSED);
-    assert_string_equal(failure.reason, "too_large");
+    assert_verdict(failure, TXBOX_SENT_REFUSED, "too_large");
 
     store(sink, message_of(topic, key, "end", "body"));
     size_t next = 0;
@@ -84,8 +83,7 @@ static void a_compacted_topic_refuses_only_what_has_no_key(fixture *f)
     const char *topic = topic_with(f, 1, LIST("cleanup.policy", "compact"));
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     txbox_report report = verdict_on(sink, message_of(topic, NULL, "1", "body"));
-    assert_int_equal(report.verdict, TXBOX_SENT_REFUSED);
-    assert_string_equal(report.reason, "invalid");
+    assert_verdict(report, TXBOX_SENT_REFUSED, "invalid");
     store(sink, message_of(topic, "k", "2", NULL));
     assert_null(broker_read(f->broker, topic)->body);
 }
@@ -146,8 +144,7 @@ static void a_deleted_topic_blocks_until_it_is_made_again(fixture *f)
     broker_delete_topic(f->broker, topic);
     txbox_report report;
     wait_until((report = verdict_on(sink, msg)).verdict != TXBOX_SENT_STORED);
-    assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
-    assert_string_equal(report.reason, "missing_topic");
+    assert_verdict(report, TXBOX_SENT_BLOCKED, "missing_topic");
 
     broker_create_topic(f->broker, topic, 3, NULL);
     wait_until(verdict_on(sink, msg).verdict == TXBOX_SENT_STORED);

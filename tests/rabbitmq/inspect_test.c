@@ -1,32 +1,12 @@
-#include "admin/fetch.h"
+#include "tests/broker/findings.h"
 #include "tests/rabbitmq/harness.h"
-
-static void add_line(const txbox_finding *finding, void *user)
-{
-    static const char *const words[] = {"ok", "warning", "problem"};
-    const char **lines = user;
-    assert_int_equal(finding->fix == NULL, finding->severity == TXBOX_FINDING_OK);
-    *lines =
-        textf("%s%s %s: %s\n", *lines, words[finding->severity], finding->subject, finding->text);
-}
-
-static const char *inspect(const txbox_settings *settings, const char *consumer)
-{
-    const char *lines = "";
-    txbox_broker_inspect(settings, &(txbox_inspection){.consumers = &consumer,
-                                                       .consumer_count = 1,
-                                                       .fetch = txbox_fetch,
-                                                       .report = add_line,
-                                                       .user = &lines});
-    return lines;
-}
 
 static void the_topology_is_reported_and_left_as_it_is(fixture *f)
 {
     const txbox_settings *settings = settings_for(f, LIST("rabbitmq.shards", "2"));
     const char *consumer = new_sharded_consumer(f), *exchange = f->broker->exchange;
-    inspect(settings, consumer);
-    const char *lines = inspect(settings, consumer);
+    findings_on_consumer(settings, consumer);
+    const char *lines = findings_on_consumer(settings, consumer);
     assert_contains(lines, "ok rabbitmq-c: version 0.");
     assert_contains(lines, "ok broker: RabbitMQ ");
     assert_contains(lines, "warning policies: not checked");
@@ -34,18 +14,18 @@ static void the_topology_is_reported_and_left_as_it_is(fixture *f)
     assert_contains(lines, textf("warning queue %s: does not exist", consumer));
 
     reader *r = open_reader(settings, consumer, "orders");
-    lines = inspect(settings, consumer);
+    lines = findings_on_consumer(settings, consumer);
     assert_contains(lines, textf("ok exchange %s", exchange));
     assert_contains(lines, textf("ok queue %s.01: consumers: 1", consumer));
     assert_lacks(lines, textf("%s.02", consumer));
     close_reader(r);
-    wait_until(strstr(inspect(settings, consumer), "nothing reads it") != NULL);
+    wait_until(strstr(findings_on_consumer(settings, consumer), "nothing reads it") != NULL);
 }
 
 static void a_broker_that_is_down_is_a_problem(fixture *f)
 {
     const char *url = textf("amqp://app:secret@127.0.0.1:%d", free_port());
-    const char *lines = inspect(settings_for(f, LIST("broker.url", url)), "billing");
+    const char *lines = findings_on_consumer(settings_for(f, LIST("broker.url", url)), "billing");
     assert_contains(lines, "problem broker: RabbitMQ at 127.0.0.1");
     assert_lacks(lines, "secret");
 }
@@ -75,12 +55,25 @@ static void policies_that_drop_messages_are_problems(fixture *f)
     declare_queue(f, "old/queue", "orders", TXBOX_AMQP_TABLE(arguments));
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        wait_until(strstr(inspect(settings, cases[i][0]), cases[i][2]) != NULL);
-    wait_until(strstr(inspect(settings, "old/queue"), "problem queue old/queue: delivery-limit"));
-    assert_contains(inspect(settings, "old/queue"), "warning queue old/queue: single-active");
+        wait_until(strstr(findings_on_consumer(settings, cases[i][0]), cases[i][2]) != NULL);
+    wait_until(strstr(findings_on_consumer(settings, "old/queue"),
+                      "problem queue old/queue: delivery-limit"));
+    assert_contains(findings_on_consumer(settings, "old/queue"),
+                    "warning queue old/queue: single-active");
+
+    /* On a quorum queue, a policy's overflow beats the queue's own. */
+    amqp_table_entry_t rejecting[] = {arguments[0],
+                                      TXBOX_AMQP_TEXT("x-overflow", "reject-publish")};
+    manage(f, "policies/%2F/beaten",
+           "{\"pattern\":\"^beaten$\","
+           "\"definition\":{\"max-length\":10,\"overflow\":\"drop-head\"}}");
+    declare_queue(f, "beaten", "orders", TXBOX_AMQP_TABLE(rejecting));
+    wait_until(
+        strstr(findings_on_consumer(settings, "beaten"), "problem queue beaten: max-length:"));
 
     url = url_with_user(url, "guest:secret");
-    const char *lines = inspect(settings_for(f, LIST("rabbitmq.management_url", url)), "billing");
+    const char *lines =
+        findings_on_consumer(settings_for(f, LIST("rabbitmq.management_url", url)), "billing");
     assert_contains(lines, "policies were not checked: HTTP status 401");
     assert_lacks(lines, "secret");
 }

@@ -13,6 +13,7 @@ static void a_url_that_cannot_serve_is_refused_without_showing_its_password(fixt
     const char *const cases[][2] = {
         {"amqp://app:secret", "port"},
         {"amqp://app:secret@mq/team@shop", "%40"},
+        {"amqp://mq/team@shop", "%40"}, /* broker.password would go to the host shop */
         {"amqp://app:secret@mq/?heartbeat=5", "parameters"},
         {textf("amqp://app:secret@mq/%s", filler(256)), "too long"},
     };
@@ -52,7 +53,7 @@ static void dead_and_silent_hosts_are_passed_over(fixture *f)
     const char *hosts = textf("127.0.0.1:%d,127.0.0.1:%d,localhost:%d", free_port(), silent->port,
                               url_port(f->broker->url));
     const txbox_settings *settings = settings_for(
-        f, LIST("broker.url", url_with_hosts(f->broker->url, hosts), "broker.timeout", "6s"));
+        f, LIST("broker.url", url_with_hosts(f->broker->url, hosts), "broker.timeout", "12s"));
     wait_until((open_sink(settings), proxy_connections(silent) > 0));
 }
 

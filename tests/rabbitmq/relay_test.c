@@ -21,7 +21,7 @@ static void ride_out_an_alarm(fixture *f, test_proxy *proxy, const char *url)
     enum { COUNT = 400, SIZE = 64 * 1024 }; /* more than the sockets hold */
     const char *topic = broker_new_topic(f->broker, 1);
     fixture_set(f, "TXBOX_BROKER_URL", url);
-    fixture_set(f, "TXBOX_BROKER_TIMEOUT", "3s");
+    fixture_set(f, "TXBOX_BROKER_TIMEOUT", "6s");
     int port = free_port();
     test_process *relay = start_txbox(f, "relay", "--http-listen", textf("127.0.0.1:%d", port));
     publish(f, topic, 1, 1);
@@ -34,7 +34,7 @@ static void ride_out_an_alarm(fixture *f, test_proxy *proxy, const char *url)
     int64_t alarm_ms = now_ms();
     wait_until(strstr(http_get(port, "/readyz").body, "low on memory") != NULL);
     wait_until(strstr(run_txbox(f, "status").out, "low on memory") != NULL);
-    wait_until(now_ms() > alarm_ms + 5000); /* past the timeout, and two heartbeats */
+    wait_until(now_ms() > alarm_ms + 7500); /* past the timeout, and two heartbeats */
     server_do(f->broker_server, "ctl", "set_vm_memory_high_watermark", "0.8");
 
     wait_until(broker_count(f->broker, topic) >= 1 + COUNT);

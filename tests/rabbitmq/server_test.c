@@ -1,12 +1,6 @@
 /* What depends on how the broker is set up. The checks share a server, which is slow to start. */
 #include "tests/rabbitmq/harness.h"
 
-static void assert_blocked(txbox_report report, const char *reason)
-{
-    assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
-    assert_string_equal(report.reason, reason);
-}
-
 static void a_message_over_the_brokers_limit_is_found_among_its_neighbours(fixture *f)
 {
     enum { COUNT = 5, CULPRIT = 2, LIMIT = 16 * 1024 * 1024 };
@@ -53,7 +47,7 @@ static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
     reader *r = open_reader(as_it_is, "billing", "orders");
     txbox_sink *sink = open_sink(as_it_is);
     txbox_message *order = message_of("orders", "a", "1", "x");
-    assert_blocked(send_one(sink, order), "forbidden");
+    assert_verdict(send_one(sink, order), TXBOX_SENT_BLOCKED, "forbidden");
     permit(f, ".*");
     wait_until(send_one(sink, order).verdict == TXBOX_SENT_STORED);
     assert_string_equal(receive(r).message->id.data, "1");
@@ -67,7 +61,7 @@ static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
     const txbox_report *reports = send_all(sink, pair, 2);
     assert_int_equal(reports[0].verdict, TXBOX_SENT_SUSPECT);
     assert_int_equal(reports[1].verdict, TXBOX_SENT_SUSPECT);
-    assert_blocked(send_one(sink, pair[0]), "forbidden");
+    assert_verdict(send_one(sink, pair[0]), TXBOX_SENT_BLOCKED, "forbidden");
     store(sink, order);
 }
 

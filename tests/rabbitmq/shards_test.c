@@ -1,3 +1,4 @@
+#include "core/broker/rabbitmq/topology.h"
 #include "tests/rabbitmq/harness.h"
 
 enum { SHARDS = 4, KEYS = 40, NO_KEY = KEYS, INSTANCES_MAX = 4 };
@@ -135,6 +136,27 @@ static void a_changed_shard_count_is_refused_and_changes_nothing(fixture *f)
                     "made with rabbitmq.shards=1");
 }
 
+static void the_shard_count_changes_once_every_old_queue_is_deleted(fixture *f)
+{
+    group *g = new_group(f);
+    for (const char *const *count = LIST("2", "1", "3"); *count != NULL; count++) {
+        close_reader(g->instances[--g->count]);
+        size_t old_count = (size_t)g->settings->rabbitmq_shards;
+        g->settings = settings_for(f, LIST("rabbitmq.shards", *count));
+        for (size_t i = 0; i < old_count; i++) {
+            const char *queue = textf("%s", txbox_topology_shard(g->consumer, i).text);
+            if (i < (size_t)g->settings->rabbitmq_shards)
+                assert_contains(reader_refusal(g->settings, g->consumer, "orders").text,
+                                textf("queue %s was made", queue));
+            delete_queue(f, queue);
+        }
+        memset(g->shard_of, 0, sizeof g->shard_of);
+        join(g);
+        send_round(g);
+        wait_until(work(g));
+    }
+}
+
 /* Or an upgrade of the relay would move keys. */
 static void a_key_has_its_slot_for_good(fixture *f)
 {
@@ -206,6 +228,7 @@ int main(void)
         test_with(shards_spread_over_instances_and_outlive_them, RABBITMQ),
         test_with(a_shard_is_not_given_up_while_a_delivery_is_being_handled, RABBITMQ),
         test_with(a_changed_shard_count_is_refused_and_changes_nothing, RABBITMQ),
+        test_with(the_shard_count_changes_once_every_old_queue_is_deleted, RABBITMQ),
         test_with(a_key_has_its_slot_for_good, RABBITMQ),
         test_with(messages_without_a_slot_go_to_the_first_shard, RABBITMQ),
         test_with(an_operators_consistent_hash_exchange_can_feed_the_shards, RABBITMQ),

@@ -8,12 +8,6 @@ static txbox_bytes one_header(const char *name, const char *value)
     return txbox_buffer_bytes(&packed);
 }
 
-static void assert_verdict(txbox_report report, txbox_verdict verdict, const char *reason)
-{
-    assert_int_equal(report.verdict, verdict);
-    assert_string_equal(report.reason, reason);
-}
-
 static void a_message_is_on_the_wire_as_documented(fixture *f)
 {
     const char *topic = broker_new_topic(f->broker, 1);

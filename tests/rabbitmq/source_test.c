@@ -13,25 +13,11 @@ static reader *reopen(fixture *f, reader *r, const char *const *settings)
     return open_reader(settings_for(f, settings), r->subscription.consumer, "orders");
 }
 
-static void publish_numbers(fixture *f, int count, const char *body)
-{
-    for (int i = 0; i < count; i++)
-        broker_send(f->broker, .topic = "orders", .key = "a", .id = textf("%d", i), .body = body);
-    broker_flush(f->broker);
-}
-
-static txbox_receipt expect(reader *r, int number)
-{
-    txbox_delivery delivery = receive(r);
-    assert_string_equal(delivery.message->id.data, textf("%d", number));
-    return delivery.receipt;
-}
-
 static void an_unfinished_message_does_not_use_up_the_prefetch(fixture *f)
 {
     const char *const *small = LIST("rabbitmq.prefetch", "8");
     reader *r = open_orders(f, small);
-    publish_numbers(f, 101, "x");
+    publish_numbers(f, "orders", 0, 101);
     expect(r, 0);
     for (int i = 1; i < 100; i++) {
         txbox_receipt receipt = expect(r, i);
@@ -51,7 +37,7 @@ static void many_crashes_with_a_full_prefetch_lose_and_reorder_nothing(fixture *
     const txbox_settings *settings =
         settings_for(f, LIST("broker.url", proxy->url, "rabbitmq.prefetch", "20"));
     reader *r = open_reader(settings, consumer, "orders");
-    publish_numbers(f, COUNT, "x");
+    publish_numbers(f, "orders", 0, COUNT);
     for (int crash = 0; crash < CRASHES; crash++) {
         for (int i = 0; i < PREFETCH; i++)
             expect(r, i);
@@ -78,7 +64,8 @@ static void with_no_room_it_stays_connected_and_holds_little(fixture *f)
 {
     enum { MIB = 1024 * 1024, COUNT = 40 };
     use_private_broker(f, LIST("--set", "tcp_listen_options.send_timeout=7000"));
-    reader *r = open_orders(f, LIST("broker.timeout", "4s")); /* a heartbeat of 2 s */
+    /* A new broker can take longer than this timeout over its first queue. The heartbeat is 2 s. */
+    reader *r = reopen(f, open_orders(f, NULL), LIST("broker.timeout", "4s"));
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     const char *body = filler(MIB);
     size_t before = heap_in_use();
@@ -112,11 +99,25 @@ static void the_backlog_counts_what_is_not_handed_over(fixture *f)
     const char *const *small = LIST("rabbitmq.prefetch", "10");
     reader *r = open_orders(f, small);
     assert_int_equal(txbox_source_backlog(r->source), 0);
-    publish_numbers(f, 50, "x");
+    publish_numbers(f, "orders", 0, 50);
     wait_until((idle(r, 10), txbox_source_backlog(r->source) == 50));
     for (int i = 0; i < 50; i++)
         txbox_source_ack(r->source, expect(r, i));
     wait_until((idle(r, 10), txbox_source_backlog(r->source) == 0));
+}
+
+/* Status and the alerts add up what the instances report. */
+static void an_instance_that_stands_by_has_no_backlog(fixture *f)
+{
+    const char *const *small = LIST("rabbitmq.prefetch", "10");
+    reader *active = open_orders(f, small);
+    publish_numbers(f, "orders", 0, 50);
+    wait_until((idle(active, 10), txbox_source_backlog(active->source) == 50));
+    reader *standby = open_reader(settings_for(f, small), active->subscription.consumer, "orders");
+    assert_int_equal(txbox_source_backlog(standby->source), 0);
+
+    close_reader(active);
+    wait_until((idle(standby, 10), txbox_source_backlog(standby->source) == 50));
 }
 
 static void a_deleted_queue_is_an_outage_that_reopening_ends(fixture *f)
@@ -129,7 +130,7 @@ static void a_deleted_queue_is_an_outage_that_reopening_ends(fixture *f)
         TXBOX_UNAVAILABLE);
     assert_contains(err.text, r->subscription.consumer);
     r = reopen(f, r, NULL);
-    publish_numbers(f, 1, "x");
+    publish_numbers(f, "orders", 0, 1);
     expect(r, 0);
 }
 
@@ -164,7 +165,7 @@ static void a_foreign_queue_is_read_as_it_is(fixture *f)
     const char *queue = broker_new_consumer(f->broker);
     assert_contains(reader_refusal(settings_for(f, NULL), NULL, queue).text, "NOT_FOUND");
     declare_queue(f, queue, "orders", amqp_empty_table);
-    publish_numbers(f, 3, "x");
+    publish_numbers(f, "orders", 0, 3);
     reader *r = open_reader(settings_for(f, LIST("rabbitmq.shards", "4")), NULL, queue);
     assert_int_equal(txbox_source_backlog(r->source), 3);
     expect(r, 0);
@@ -178,6 +179,7 @@ int main(void)
         plain_test(with_no_room_it_stays_connected_and_holds_little),
         test_with(a_changed_prefetch_is_refused, RABBITMQ),
         test_with(the_backlog_counts_what_is_not_handed_over, RABBITMQ),
+        test_with(an_instance_that_stands_by_has_no_backlog, RABBITMQ),
         test_with(a_deleted_queue_is_an_outage_that_reopening_ends, RABBITMQ),
         test_with(a_topic_is_never_a_pattern, RABBITMQ),
         test_with(a_queue_of_another_kind_is_refused_with_the_way_out, RABBITMQ),

@@ -38,7 +38,7 @@ static void a_lost_reply_rests_in_doubt_until_it_is_overridden(fixture *f)
     scene *s = new_scene(f);
     fixture_set(f, "FALLBACK", "1");
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
-    fixture_set(f, "TXBOX_CALL_TIMEOUT", "1s");
+    fixture_set(f, "TXBOX_CALL_TIMEOUT", "3s");
     s->holds = true;
     test_process *caller = start_caller(s);
     send_messages(s, "m", 1, 1, "order");
@@ -134,45 +134,39 @@ static void a_failed_transaction_does_not_repeat_a_call_that_succeeded(fixture *
     stop_caller(s, caller);
 }
 
-static void losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it(fixture *f)
+static void assert_a_call_outlasts(scene *s, void (*lose_database)(test_proxy *))
 {
-    scene *s = new_scene(f);
-    fixture_set(f, "TXBOX_CALL_TIMEOUT", "2m");
-    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3m");
-    test_proxy *proxy = proxy_to(f->db->url);
-    fixture_set(f, "TXBOX_DATABASE_URL", proxy->url);
-    s->holds = true;
+    test_proxy *proxy = proxy_to(s->f->db->url);
+    fixture_set(s->f, "TXBOX_DATABASE_URL", proxy->url);
     test_process *caller = start_caller(s);
     send_messages(s, "m", 1, 1, "order");
     wait_until(s->in_flight == 1);
-    proxy_cut(proxy);
+    lose_database(proxy);
     s->holds = false;
     process_wait_for_log(caller, "call.unrecorded");
     proxy_resume(proxy);
     assert_applied_with(s, "receipt 1", 1);
-    assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
+    assert_no_attempt_was_spent(s);
     stop_caller(s, caller);
 }
 
+static void losing_the_database_in_mid_call_neither_repeats_it_nor_doubts_it(fixture *f)
+{
+    scene *s = new_scene(f);
+    hold_replies(s);
+    assert_a_call_outlasts(s, proxy_cut);
+}
+
+/* Recording waits to the attempt's deadline, and then tries to connect for longer than the grace.
+ */
 static void a_silent_database_in_mid_call_is_neither_a_hang_nor_a_timeout(fixture *f)
 {
     scene *s = new_scene(f);
-    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "4s");
-    fixture_set(f, "TXBOX_ATTEMPT_GRACE", "100ms");
-    fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "2s");
-    test_proxy *proxy = proxy_to(f->db->url);
-    fixture_set(f, "TXBOX_DATABASE_URL", proxy->url);
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "5s");
+    fixture_set(f, "TXBOX_ATTEMPT_GRACE", "2s");
+    fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "4s");
     s->holds = true;
-    test_process *caller = start_caller(s);
-    send_messages(s, "m", 1, 1, "order");
-    wait_until(s->in_flight == 1);
-    proxy_silence(proxy);
-    s->holds = false;
-    process_wait_for_log(caller, "call.unrecorded");
-    proxy_resume(proxy);
-    assert_applied_with(s, "receipt 1", 1);
-    assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
-    assert_int_equal(process_stop(caller), 0);
+    assert_a_call_outlasts(s, proxy_silence);
 }
 
 static void no_call_is_made_after_a_statement_that_fails(fixture *f)

@@ -288,6 +288,24 @@ static void an_exported_dead_letter_is_rehearsed_and_rolled_back(fixture *f)
     assert_int_equal(txbox_test_rehearse(test, "/no/such/file", NULL)->fate, TXBOX_TEST_BROKEN);
 }
 
+static void a_message_that_no_broker_could_deliver_is_reported(fixture *f)
+{
+    txbox_test *test = new_test(f, NULL);
+    const struct {
+        txbox_outgoing message;
+        const char *cause;
+    } cases[] = {
+        {{.key = "a"}, "topic"},
+        {{.topic = "stock", .payload = txbox_int(7)}, "payload"},
+        {{.topic = "stock", .headers = LIST("tenant")}, "header"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const txbox_test_result *result = txbox_test_deliver(test, &cases[i].message);
+        assert_int_equal(result->fate, TXBOX_TEST_BROKEN);
+        assert_contains(result->error, cases[i].cause);
+    }
+}
+
 static void a_mistake_in_setting_up_is_reported(fixture *f)
 {
     txbox_consumer *consumer = txbox_consumer_new("billing");
@@ -312,6 +330,7 @@ int main(void)
         database_test(idempotency_keys_never_change_and_differ_for_each_call),
         database_test(a_handler_that_takes_a_lesser_role_can_still_call),
         database_test(an_exported_dead_letter_is_rehearsed_and_rolled_back),
+        database_test(a_message_that_no_broker_could_deliver_is_reported),
         database_test(a_mistake_in_setting_up_is_reported),
     };
     return run_fixture_tests(tests);

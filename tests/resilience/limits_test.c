@@ -13,7 +13,7 @@ static void assert_each_was_called_once_for_free(scene *s, int count)
 {
     wait_for_applied(s, count);
     assert_int_equal(s->call_count, count);
-    assert_int_equal(sql_int(s->f->db, "SELECT max(attempt) FROM applied"), 1);
+    assert_no_attempt_was_spent(s);
 }
 
 static void a_burst_past_the_bucket_waits_in_order(fixture *f)
@@ -101,9 +101,7 @@ static void a_full_bulkhead_leaves_workers_for_other_messages(fixture *f)
 {
     scene *s = new_scene(f);
     fixture_set(f, "TXBOX_DEPENDENCY_SERVICE_BULKHEAD_SIZE", "2");
-    fixture_set(f, "TXBOX_CALL_TIMEOUT", "2m");
-    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3m");
-    s->holds = true;
+    hold_replies(s);
     test_process *caller = start_caller(s);
     send_messages(s, "m", 20, 10, "order");
     wait_until(s->in_flight == 2 && count_parked(s, "reason = 'bulkhead_full'") > 0);
@@ -116,7 +114,7 @@ static void a_full_bulkhead_leaves_workers_for_other_messages(fixture *f)
     wait_for_applied(s, 30);
     assert_int_equal(s->most_in_flight, 2);
     assert_int_equal(s->call_count, 20);
-    assert_int_equal(sql_int(f->db, "SELECT max(attempt) FROM applied"), 1);
+    assert_no_attempt_was_spent(s);
     stop_caller(s, caller);
 }
 
@@ -126,9 +124,7 @@ static void a_stuck_handler_takes_no_worker_from_another(fixture *f)
     const char *other_topic = broker_new_consumer_topic(f->broker, 1);
     fixture_set(f, "OTHER_TOPIC", other_topic);
     fixture_set(f, "TXBOX_WORKERS", "2");
-    fixture_set(f, "TXBOX_CALL_TIMEOUT", "2m");
-    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3m");
-    s->holds = true;
+    hold_replies(s);
     test_process *caller = start_caller(s);
     send_messages(s, "m", 10, 10, "order");
     wait_until(s->in_flight == 2);
@@ -156,7 +152,7 @@ static void retries_past_the_budget_wait(fixture *f)
     assert_contains(process_log(caller), "budget.spent");
     s->status = 200;
     wait_for_applied(s, 8);
-    assert_int_equal(sql_int(f->db, "SELECT max(attempt) FROM applied"), 1);
+    assert_no_attempt_was_spent(s);
     stop_caller(s, caller);
 }
 

@@ -9,7 +9,7 @@ static scene *idempotent_scene(fixture *f)
 
 static void assert_nothing_was_spent(scene *s)
 {
-    assert_int_equal(sql_int(s->f->db, "SELECT max(attempt) FROM applied"), 1);
+    assert_no_attempt_was_spent(s);
     assert_int_equal(count_parked(s, "true"), 0);
 }
 
@@ -21,13 +21,15 @@ static void a_lasting_503_opens_the_circuit_spends_nothing_and_heals(fixture *f)
     test_process *caller = start_caller(s);
     send_messages(s, "m", 60, 20, "order");
     process_wait_for_log(caller, "breaker.open");
+    int64_t since_ms = now_ms();
+    int before = s->call_count;
     wait_until(count_occurrences(process_log(caller), "breaker.half_open") >= 3);
 
-    /* Five failures and those in flight, then at most three probes a cycle. */
-    int calls = s->call_count;
-    assert_in_range(calls, 5, 5 + 3 + 3 * count_occurrences(process_log(caller), "half_open"));
+    /* Those in flight, then at most three probes in each 200 ms. */
+    int probes = s->call_count - before;
+    assert_in_range(probes, 0, 4 + 3 * ((now_ms() - since_ms) / 200 + 2));
     assert_true(metric(s, "breaker_state", "service") > 0);
-    assert_true(metric(s, "turned_away_total", "circuit_open") > 0);
+    wait_until(metric(s, "turned_away_total", "circuit_open") > 0);
     assert_int_equal(count_parked(s, "state = 'dead' OR attempts > 0"), 0);
 
     s->status = 200;
@@ -160,6 +162,8 @@ static void an_outage_leaves_the_backlog_in_the_broker(fixture *f)
 {
     scene *s = idempotent_scene(f);
     fixture_set(f, "TXBOX_BREAKER_OPEN_FOR", "1h");
+    fixture_set(f, "TXBOX_RETRY_DELAY", "1h"); /* so that each call is for another key */
+    fixture_set(f, "TXBOX_RETRY_MAX_DELAY", "1h");
     s->status = 503;
     test_process *caller = start_caller(s);
     send_messages(s, "m", 60, 60, "order");

@@ -2,7 +2,7 @@
 
 #include <glob.h>
 
-static int count_calls(const scene *s, const char *id)
+int calls_for(const scene *s, const char *id)
 {
     int count = 0;
     for (int i = 0; i < s->call_count; i++)
@@ -24,7 +24,7 @@ static int record(scene *s, txbox_http_call *call, const char *id)
     s->call_count++;
     if (++s->in_flight > s->most_in_flight)
         s->most_in_flight = s->in_flight;
-    int count = count_calls(s, id);
+    int count = calls_for(s, id);
     pthread_mutex_unlock(&s->lock);
     return count;
 }
@@ -39,7 +39,9 @@ static void serve(txbox_http_call *call, const txbox_http_request *request, void
     scene *s = user;
     unsigned status = s->status;
     int nth = record(s, call, request->path + 1);
-    while (s->holds)
+    /* Once its caller is long gone, a call must not keep one of the server's connections. */
+    int64_t until_ms = now_ms() + strtol(txbox_http_header(call, "Time-Left"), NULL, 10) + 5000;
+    while (s->holds && now_ms() < until_ms)
         sleep_ms(5);
     s->in_flight--;
 
@@ -52,6 +54,13 @@ static void serve(txbox_http_call *call, const txbox_http_request *request, void
     snprintf(receipt, sizeof receipt, "receipt %d", nth);
     txbox_http_reply(call, is_busy ? 429 : status, "text/plain", txbox_bytes_of(receipt),
                      is_busy ? LIST("Retry-After", "2") : NULL);
+}
+
+void hold_replies(scene *s)
+{
+    fixture_set(s->f, "TXBOX_CALL_TIMEOUT", "2m");
+    fixture_set(s->f, "TXBOX_ATTEMPT_TIMEOUT", "3m");
+    s->holds = true;
 }
 
 void start_service(scene *s)
@@ -161,11 +170,6 @@ void send_messages(scene *s, const char *prefix, int count, int keys, const char
     broker_flush(s->f->broker);
 }
 
-int calls_for(scene *s, const char *id)
-{
-    return count_calls(s, id);
-}
-
 seen_call call_for(scene *s, const char *id, int nth)
 {
     for (int i = 0; i < s->call_count; i++)
@@ -177,6 +181,11 @@ seen_call call_for(scene *s, const char *id, int nth)
 void wait_for_applied(scene *s, int count)
 {
     wait_for_int(s->f->db, count, "SELECT count(*) FROM applied");
+}
+
+void assert_no_attempt_was_spent(scene *s)
+{
+    assert_int_equal(sql_int(s->f->db, "SELECT max(attempt) FROM applied"), 1);
 }
 
 int64_t count_parked(scene *s, const char *condition)

@@ -34,6 +34,9 @@ typedef struct {
 
 /* The service is up, and waits are short. Change settings with fixture_set(), then start. */
 scene *new_scene(fixture *f);
+/* From now on the service answers nothing, and callers wait for minutes. */
+void hold_replies(scene *s);
+
 void start_service(scene *s);
 void stop_service(scene *s);
 
@@ -48,11 +51,15 @@ void stop_caller(scene *s, test_process *caller);
 /* Ids are PREFIX1 to PREFIXcount, spread over `keys` keys. */
 void send_messages(scene *s, const char *prefix, int count, int keys, const char *payload);
 
-int calls_for(scene *s, const char *id);
+int calls_for(const scene *s, const char *id);
 /* The nth call for a message, from 0. */
 seen_call call_for(scene *s, const char *id, int nth);
 
 void wait_for_applied(scene *s, int count);
+
+/* Every applied message was on its first attempt. */
+void assert_no_attempt_was_spent(scene *s);
+
 int64_t count_parked(scene *s, const char *condition);
 
 /* The sum of the series that begin with txbox_NAME and have `label` in them. */

@@ -17,7 +17,7 @@ typedef struct {
 
     /* Of the topic in hand. */
     char *subject;
-    int replicas;
+    int replicas, in_sync; /* the fewest of any partition */
     const rd_kafka_ConfigResource_t *config;
 } inspector;
 
@@ -71,11 +71,14 @@ static void check_retention(const inspector *self)
 
 static void check_durability(const inspector *self)
 {
-    int64_t in_sync = config_number(self, "min.insync.replicas");
+    int64_t needed = config_number(self, "min.insync.replicas");
+    if (self->in_sync < MIN(needed, self->replicas))
+        problem(self, "Start the brokers that hold the others.",
+                "a partition has too few replicas in sync: its messages wait in PostgreSQL");
     if (self->replicas == 1)
         warn(self, "In production, use 3 replicas and min.insync.replicas=2.",
              "it has one replica: messages that Kafka has confirmed go with that broker's disk");
-    else if (in_sync < 2)
+    else if (needed < 2)
         warn(self, ALTER "min.insync.replicas=2",
              "min.insync.replicas is 1: Kafka can confirm a message that only one broker has");
     if (strcmp(config_text(self, "unclean.leader.election.enable"), "true") == 0)
@@ -143,10 +146,11 @@ static void check_topic(inspector *self, const rd_kafka_metadata_topic_t *topic)
         return;
     }
     int leaderless = 0;
-    self->replicas = INT32_MAX;
+    self->replicas = self->in_sync = INT32_MAX;
     for (int i = 0; i < topic->partition_cnt; i++) {
         leaderless += topic->partitions[i].leader < 0;
         self->replicas = MIN(self->replicas, topic->partitions[i].replica_cnt);
+        self->in_sync = MIN(self->in_sync, topic->partitions[i].isr_cnt);
     }
     if (leaderless > 0)
         problem(self, "Start the brokers that hold them.", "%d of its %d partitions have no leader",

@@ -37,11 +37,10 @@ static void introduce(const login *self, txbox_link *link, const amqp_connection
 {
     txbox_bytes offered = txbox_from_amqp(start->mechanisms);
     bool is_external = self->by_certificate && memmem(offered.data, offered.size, "EXTERNAL", 8);
-    const char *user = self->url.user, *password = self->url.password;
     txbox_buffer response = {0};
     if (!is_external)
-        txbox_buffer_printf(&response, "%c%s%c%s", '\0', user != NULL ? user : TXBOX_GUEST, '\0',
-                            password != NULL ? password : TXBOX_GUEST);
+        txbox_buffer_printf(&response, "%c%s%c%s", '\0', txbox_or_guest(self->url.user), '\0',
+                            txbox_or_guest(self->url.password));
 
     char *name = txbox_format("txbox %s", self->purpose);
     amqp_table_entry_t capabilities[] = {

@@ -4,7 +4,10 @@
 #include "core/broker/url.h"
 
 /* RabbitMQ's own user and password for a first try on one machine. */
-#define TXBOX_GUEST "guest"
+static inline const char *txbox_or_guest(const char *credential)
+{
+    return credential != NULL ? credential : "guest";
+}
 
 static inline const char *txbox_vhost(const txbox_broker_url *url)
 {

@@ -3,7 +3,6 @@
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/broker/rabbitmq/login.h"
-#include "core/broker/rabbitmq/topology.h"
 
 #include <stdio.h>
 
@@ -42,18 +41,24 @@ static void forbid(review *self, const char *name, const char *fix, const char *
         find(self, TXBOX_FINDING_PROBLEM, fix, name, effect);
 }
 
+/* The policy's counts first on a quorum queue, and the argument on any other. */
+static const json_t *overflow_of(const review *self, bool is_quorum)
+{
+    const json_t *own = argument(self, "overflow");
+    const json_t *policy = json_object_get(self->policy, "overflow");
+    return own == NULL || (is_quorum && policy != NULL) ? policy : own;
+}
+
 static void review_length(review *self, bool is_quorum)
 {
-    json_t *overflow = argument(self, "overflow");
-    if (overflow == NULL)
-        overflow = json_object_get(self->policy, "overflow");
+    const json_t *overflow = overflow_of(self, is_quorum);
     if (is_text(overflow, "reject-publish") ||
         (!is_quorum && is_text(overflow, "reject-publish-dlx")))
         return;
     const char *fix = "Set overflow to reject-publish, so that the relay holds the messages.";
-    forbid(self, "max-length", fix, "when the queue is full, its oldest messages are dropped");
-    forbid(self, "max-length-bytes", fix,
-           "when the queue is full, its oldest messages are dropped");
+    const char *effect = "when the queue is full, its oldest messages are dropped";
+    forbid(self, "max-length", fix, effect);
+    forbid(self, "max-length-bytes", fix, effect);
 }
 
 static bool is_low(const json_t *limit)
@@ -112,8 +117,8 @@ static txbox_code fetch_queue(const txbox_settings *settings, const txbox_inspec
             &(txbox_fetch_request){
                 .url = settings->rabbitmq_management_url,
                 .path = (const char *[]){"api", "queues", txbox_vhost(&url), name, NULL},
-                .user = url.user != NULL ? url.user : TXBOX_GUEST,
-                .password = url.password != NULL ? url.password : TXBOX_GUEST,
+                .user = txbox_or_guest(url.user),
+                .password = txbox_or_guest(url.password),
                 .settings = settings},
             &body, err);
     *queue = rc == TXBOX_OK ? json_loadb(body.data, body.size, 0, NULL) : NULL;

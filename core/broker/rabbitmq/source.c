@@ -149,12 +149,21 @@ static void source_ack(txbox_source *source, txbox_receipt receipt)
         txbox_acks_mark(&self->shards[index].acks, (uint64_t)receipt.position);
 }
 
+/* Instances' backlogs are added up, so a queue that another reads is left to that one. */
+static bool is_read_elsewhere(const txbox_shard *shard)
+{
+    return shard->subscribers > 0 && shard->state != TXBOX_SHARD_ACTIVE &&
+           shard->state != TXBOX_SHARD_LEAVING;
+}
+
 static int64_t source_backlog(txbox_source *source)
 {
     rabbitmq_source *self = (rabbitmq_source *)source;
     int64_t backlog = 0;
-    for (txbox_shard *shard = self->shards; shard < self->end; shard++)
-        backlog += shard->backlog;
+    for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        if (self->subscription->foreign || !is_read_elsewhere(shard))
+            backlog += shard->backlog;
+    }
     return self->may_ask ? backlog : -1;
 }
 

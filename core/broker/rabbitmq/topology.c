@@ -6,11 +6,16 @@
 
 #define ROSTER_SUFFIX ".instances"
 
+/* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and before that, a queue
+ * with no limit puts what it takes back at its end. */
+enum { DELIVERY_LIMIT = 1000 * 1000 * 1000 };
+
 typedef struct {
     txbox_link *link;
     uint16_t channel;
     int64_t deadline_us;
     txbox_frame answer;
+    txbox_queue_name queue; /* the latest that was declared */
     txbox_error *err;
 } declaration;
 
@@ -75,10 +80,14 @@ static txbox_code await(declaration *d, amqp_method_number_t id)
     return txbox_link_await(d->link, id, d->deadline_us, &d->answer, d->err);
 }
 
-static txbox_code await_queue(declaration *d, const char *name)
+static txbox_code declare_queue(declaration *d, txbox_queue_name name, amqp_table_t arguments)
 {
+    d->queue = name;
+    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
+                    .queue = amqp_cstring_bytes(name.text), .durable = true,
+                    .arguments = arguments);
     txbox_code rc = await(d, AMQP_QUEUE_DECLARE_OK_METHOD);
-    return rc == TXBOX_TIMEOUT ? txbox_error_wrap(d->err, "declare queue %s", name) : rc;
+    return rc == TXBOX_TIMEOUT ? txbox_error_wrap(d->err, "declare queue %s", name.text) : rc;
 }
 
 /* Order depends on two settings staying as they were. Other shards would move keys. And what a
@@ -87,27 +96,22 @@ static txbox_code await_queue(declaration *d, const char *name)
  * every declaration, so an instance that disagrees is refused before it has bound anything. */
 enum { SHARD_DIGITS = 100 };
 
-static txbox_code declare_queue(declaration *d, const char *name, const txbox_settings *settings)
+static txbox_code declare_shard(declaration *d, txbox_queue_name name,
+                                const txbox_settings *settings)
 {
     int64_t shape = settings->rabbitmq_prefetch * SHARD_DIGITS + settings->rabbitmq_shards;
     amqp_table_entry_t arguments[] = {
         TXBOX_AMQP_TEXT("x-queue-type", "quorum"),
         TXBOX_AMQP_TRUE("x-single-active-consumer"),
-        TXBOX_AMQP_ENTRY("x-delivery-limit", I64, .i64 = TXBOX_DELIVERY_LIMIT + shape),
+        TXBOX_AMQP_ENTRY("x-delivery-limit", I64, .i64 = DELIVERY_LIMIT + shape),
     };
-    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
-                    .queue = amqp_cstring_bytes(name), .durable = true,
-                    .arguments = TXBOX_AMQP_TABLE(arguments));
-    return await_queue(d, name);
+    return declare_queue(d, name, TXBOX_AMQP_TABLE(arguments));
 }
 
-static txbox_code declare_roster(declaration *d, const char *name)
+static txbox_code declare_roster(declaration *d, txbox_queue_name name)
 {
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("x-queue-type", "quorum")};
-    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
-                    .queue = amqp_cstring_bytes(name), .durable = true,
-                    .arguments = TXBOX_AMQP_TABLE(arguments));
-    return await_queue(d, name);
+    return declare_queue(d, name, TXBOX_AMQP_TABLE(arguments));
 }
 
 static txbox_code bind_queue(declaration *d, const char *queue, const char *exchange,
@@ -175,10 +179,10 @@ static long long shape_in_refusal(const char *text)
 {
     static const char lead[] = "current is '";
     const char *current = strstr(text, "'x-delivery-limit'") != NULL ? strstr(text, lead) : NULL;
-    return current != NULL ? strtoll(current + strlen(lead), NULL, 10) - TXBOX_DELIVERY_LIMIT : 0;
+    return current != NULL ? strtoll(current + strlen(lead), NULL, 10) - DELIVERY_LIMIT : 0;
 }
 
-static txbox_code explain(declaration *d, const char *queue, const txbox_settings *settings)
+static txbox_code explain(declaration *d, const txbox_settings *settings)
 {
     int code = txbox_frame_refusal(&d->answer);
     long long shape = shape_in_refusal(d->err->text);
@@ -187,8 +191,9 @@ static txbox_code explain(declaration *d, const char *queue, const txbox_setting
                                "queue %s was made with rabbitmq.shards=%lld and "
                                "rabbitmq.prefetch=%lld, not %lld and %lld, and a change could "
                                "reorder or strand messages; set them back, or pause the route, "
-                               "let the queues drain, and delete them",
-                               queue, shape % SHARD_DIGITS, shape / SHARD_DIGITS,
+                               "and delete the consumer's queues once `txbox doctor` shows "
+                               "them empty",
+                               d->queue.text, shape % SHARD_DIGITS, shape / SHARD_DIGITS,
                                (long long)settings->rabbitmq_shards,
                                (long long)settings->rabbitmq_prefetch);
     if (code == AMQP_PRECONDITION_FAILED)
@@ -211,9 +216,9 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     txbox_topology_add_exchange(link, channel, exchange);
     txbox_code rc = TXBOX_OK;
     for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = declare_queue(&d, txbox_topology_shard(queue, i).text, settings);
+        rc = declare_shard(&d, txbox_topology_shard(queue, i), settings);
     if (rc == TXBOX_OK && shards > 1)
-        rc = declare_roster(&d, txbox_topology_roster(queue).text);
+        rc = declare_roster(&d, txbox_topology_roster(queue));
     if (rc == TXBOX_OK && shards > 1)
         rc = declare_splitter(&d, splitter, queue, shards);
     /* Last, so that no message arrives before its shard is bound. */
@@ -222,5 +227,5 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
                  ? bind_exchange(&d, splitter, exchange, subscription->topics[i])
                  : bind_queue(&d, queue, exchange, subscription->topics[i], amqp_empty_table);
     free(splitter);
-    return rc == TXBOX_OK ? rc : explain(&d, queue, settings);
+    return rc == TXBOX_OK ? rc : explain(&d, settings);
 }

@@ -13,12 +13,6 @@
 #include "core/broker/rabbitmq/wire.h"
 #include "core/broker/source.h"
 
-enum {
-    /* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and before that, a
-     * queue with no limit puts what it takes back at its end. */
-    TXBOX_DELIVERY_LIMIT = 1000 * 1000 * 1000,
-};
-
 typedef struct {
     char text[TXBOX_AMQP_NAME_MAX + 1];
 } txbox_queue_name;
