@@ -1,17 +1,14 @@
 /* A call's way: the gate, its record, its deadline, the call, and then who pays for a failure.
  * Nothing is retried here. A failed call ends the attempt, and the message comes back from parking.
  */
-#include "consumer/guard/call.h"
+#include "consumer/guard/charge.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
-#include "core/resilience/backoff.h"
 #include "core/resilience/deadline.h"
 
 #include <inttypes.h>
 #include <utlist.h>
-
-enum { OUTAGE_DELAY_MAX_MS = 30 * 1000 }; /* so that work resumes soon after one */
 
 typedef struct txbox_answered_call {
     txbox_dependency *dependency;
@@ -91,90 +88,32 @@ static const txbox_reply *leave_in_doubt(const txbox_call *call, const char *why
                                                    call->request->name, call->key, why));
 }
 
-static int64_t message_hash(const txbox_tx *tx)
-{
-    return txbox_gate_id_hash(txbox_tx_message(tx));
-}
-
-static txbox_blame judge(const txbox_call *call, const txbox_ticket *ticket,
-                         txbox_call_outcome outcome, int64_t *failure_count)
-{
-    txbox_dependency *dependency = call->dependency;
-    pthread_mutex_lock(&dependency->gate.lock);
-    txbox_failure failure = {
-        .key = ticket->key,
-        .says_unavailable = outcome == TXBOX_CALL_UNAVAILABLE,
-        .circuit_is_closed = dependency->gate.breaker.state == TXBOX_CLOSED,
-        .max_age_us = call->settings.retry_max_age_ms * 1000,
-        .now_us = txbox_gate_now_us(&dependency->gate),
-    };
-    txbox_failures *failures =
-        txbox_recent_use(&dependency->failures, message_hash(call->tx), sizeof *failures);
-    txbox_blame blame = txbox_blame_failure(&dependency->evidence, failures, &failure);
-    *failure_count = failures->count;
-    pthread_mutex_unlock(&dependency->gate.lock);
-    return blame;
-}
-
-static void forget_failures(txbox_dependency *dependency, const txbox_tx *tx)
-{
-    pthread_mutex_lock(&dependency->gate.lock);
-    txbox_recent_forget(&dependency->failures, message_hash(tx));
-    pthread_mutex_unlock(&dependency->gate.lock);
-}
-
-static bool is_last_attempt(const txbox_call *call, txbox_blame blame)
-{
-    int64_t max_age_ms = call->settings.retry_max_age_ms;
-    if (blame != TXBOX_BLAME_MESSAGE)
-        return blame == TXBOX_BLAME_TOO_OLD;
-    return txbox_attempt(call->tx) >= call->settings.retry_max_attempts ||
-           (max_age_ms > 0 && txbox_tx_failing_ms(call->tx) >= max_age_ms);
-}
-
-static int64_t delay_after(const txbox_call *call, bool is_free, int64_t failures)
-{
-    const txbox_settings *settings = &call->settings;
-    int64_t cap_ms = settings->retry_max_delay_ms;
-    if (is_free)
-        cap_ms = MIN(cap_ms, MAX(settings->retry_delay_ms, OUTAGE_DELAY_MAX_MS));
-    int64_t delay_ms =
-        txbox_backoff_ms(settings->retry_delay_ms, cap_ms,
-                         is_free ? failures : txbox_attempt(call->tx), txbox_random());
-    return MAX(delay_ms, call->retry_after_ms);
-}
-
 static const txbox_reply *fail(const txbox_call *call, const txbox_ticket *ticket,
                                txbox_call_outcome outcome)
 {
-    const txbox_settings *settings = &call->settings;
     const char *why = *call->explanation ? call->explanation : txbox_call_outcome_names[outcome];
     txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
     txbox_log(TXBOX_LOG_WARN, "call.failed", &context, "%s: %s", call->request->name, why);
 
-    int64_t failures;
-    txbox_blame blame = judge(call, ticket, outcome, &failures);
+    txbox_charge charge = txbox_charge_failure(call, ticket->key, outcome);
     if (outcome == TXBOX_CALL_UNKNOWN && !call->dependency->is_idempotent)
         return leave_in_doubt(call, why);
 
-    /* An outage spends no attempts, but a call that has a fallback need not wait it out. */
-    bool is_last = is_last_attempt(call, blame);
-    if (is_last || failures >= settings->retry_max_attempts) {
+    if (charge.may_fall_back) {
         const txbox_reply *reply = fall_back(call, "its retries are spent");
         if (reply != NULL || running->is_over)
             return reply;
     }
 
-    bool is_free = blame == TXBOX_BLAME_OUTAGE;
-    if (is_last)
-        forget_failures(call->dependency, call->tx);
-    if (!is_free)
-        txbox_tx_limit_attempts(call->tx, is_last ? 1 : settings->retry_max_attempts);
-    return insist_on(call->tx,
-                     txbox_tx_conclude(call->tx, is_free ? TXBOX_BLOCKED : TXBOX_RETRY,
-                                       is_free ? "dependency_unavailable" : "dependency_failed",
-                                       delay_after(call, is_free, failures), "%s: %s: %s",
-                                       call->dependency->gate.title, call->request->name, why));
+    if (charge.is_last)
+        txbox_charge_forget(call->dependency, call->tx, 0);
+    if (!charge.is_free)
+        txbox_tx_limit_attempts(call->tx, charge.is_last ? 1 : call->settings.retry_max_attempts);
+    return insist_on(
+        call->tx, txbox_tx_conclude(call->tx, charge.is_free ? TXBOX_BLOCKED : TXBOX_RETRY,
+                                    charge.is_free ? "dependency_unavailable" : "dependency_failed",
+                                    charge.delay_ms, "%s: %s: %s", call->dependency->gate.title,
+                                    call->request->name, why));
 }
 
 /* ---- Making it ---- */
@@ -226,14 +165,6 @@ static const txbox_reply *make(txbox_call *call, const txbox_ticket *ticket,
     return fail(call, ticket, outcome);
 }
 
-static bool has_failed_before(txbox_dependency *dependency, const txbox_tx *tx)
-{
-    pthread_mutex_lock(&dependency->gate.lock);
-    bool has_failed = txbox_recent_find(&dependency->failures, message_hash(tx)) != NULL;
-    pthread_mutex_unlock(&dependency->gate.lock);
-    return has_failed;
-}
-
 static const txbox_reply *pass_gate(txbox_call *call)
 {
     txbox_dependency *dependency = call->dependency;
@@ -241,7 +172,8 @@ static const txbox_reply *pass_gate(txbox_call *call)
         .tx = call->tx,
         .settings = &call->settings,
         .toll = call->request->toll,
-        .is_retry = txbox_attempt(call->tx) > 1 || has_failed_before(dependency, call->tx),
+        .is_retry =
+            txbox_attempt(call->tx) > 1 || txbox_charge_has_failed_before(dependency, call->tx),
         .is_under_way = running->answered != NULL,
     };
     bool is_admitted = txbox_gate_enter(&dependency->gate, &ticket);
@@ -304,19 +236,6 @@ const txbox_reply *txbox_dependency_call(txbox_tx *tx, const char *name,
     return pass_gate(&call);
 }
 
-/* Only when no call failed. Otherwise a service with one broken endpoint would bear witness against
- * every message that needs two. */
-static void bear_witness(const answered_call *answered, const txbox_tx *tx)
-{
-    txbox_dependency *dependency = answered->dependency;
-    forget_failures(dependency, tx);
-    if (answered->began_us == 0)
-        return;
-    pthread_mutex_lock(&dependency->gate.lock);
-    txbox_evidence_add_answer(&dependency->evidence, answered->began_us);
-    pthread_mutex_unlock(&dependency->gate.lock);
-}
-
 txbox_outcome txbox_calls_run(txbox_calls *calls, txbox_tx *tx, txbox_handler_fn handle)
 {
     calls->timeout_ms = txbox_tx_settings(tx)->attempt_timeout_ms;
@@ -326,8 +245,10 @@ txbox_outcome txbox_calls_run(txbox_calls *calls, txbox_tx *tx, txbox_handler_fn
     if (calls->is_over)
         return calls->verdict;
 
+    /* Only when no call failed. Otherwise a service with one broken endpoint would bear witness
+     * against every message that needs two. */
     const answered_call *answered;
     LL_FOREACH (calls->answered, answered)
-        bear_witness(answered, tx);
+        txbox_charge_forget(answered->dependency, tx, answered->began_us);
     return outcome;
 }

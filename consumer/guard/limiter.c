@@ -153,7 +153,8 @@ txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_ticket *ticket)
         return give_turn(gate, ticket, wait_us);
     if (wait_us > 0) {
         txbox_series_add(gate->series.limiter_wait, (double)wait_us / 1e6);
-        nanosleep(&(struct timespec){wait_us / 1000000, wait_us % 1000000 * 1000}, NULL);
+        struct timespec wait = txbox_timespec(wait_us);
+        nanosleep(&wait, NULL);
     }
     return TXBOX_ADMITTED;
 }

@@ -1,7 +1,6 @@
 #include "core/base/clock.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 static int64_t read_us(clockid_t clock)
@@ -24,6 +23,12 @@ int64_t txbox_now_ms(void)
 int64_t txbox_wall_us(void)
 {
     return read_us(CLOCK_REALTIME);
+}
+
+struct timespec txbox_timespec(int64_t wait_us)
+{
+    return wait_us > 0 ? (struct timespec){wait_us / 1000000, wait_us % 1000000 * 1000}
+                       : (struct timespec){0};
 }
 
 double txbox_random(void)

@@ -1,6 +1,7 @@
 #include "core/base/identity.h"
 
 #include "core/base/memory.h"
+#include "core/base/text.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -100,12 +101,10 @@ static txbox_bytes header(const txbox_message *msg, const char *name)
 
 static json_t *document(reading *r)
 {
-    txbox_bytes text = r->msg->payload;
+    txbox_bytes text = txbox_text_unmarked(r->msg->payload);
     if (r->is_parsed || text.data == NULL)
         return r->document;
     r->is_parsed = true;
-    if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
-        text = (txbox_bytes){text.data + 3, text.size - 3};
     json_error_t error;
     r->document = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &error);
     /* A huge number somewhere else must not hide a string. */

@@ -1,5 +1,7 @@
 #include "core/base/json_lines.h"
 
+#include "core/base/text.h"
+
 #include <errno.h>
 
 /* Room for the largest payload with every byte escaped. */
@@ -46,14 +48,11 @@ static txbox_code parse_line(const char *text, json_t **object, txbox_error *err
 
 txbox_code txbox_json_lines_next(txbox_json_lines *lines, json_t **object, txbox_error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
     *object = NULL;
     while (!feof(lines->file)) {
         if (read_line(lines, err) != TXBOX_OK)
             return err->code;
-        const char *text = lines->text.data;
-        if (strncmp(text, mark, strlen(mark)) == 0)
-            text += strlen(mark);
+        const char *text = txbox_text_unmarked(txbox_buffer_bytes(&lines->text)).data;
         text += strspn(text, " \t");
         if (*text != '\0')
             return parse_line(text, object, err);

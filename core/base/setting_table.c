@@ -154,14 +154,10 @@ char *txbox_setting_spell(const txbox_setting_path *path)
 
 static txbox_code parse_choice(const char *list, const char *value, int *choice, txbox_error *err)
 {
-    *choice = 0;
-    for (const char *word = list;; word += strcspn(word, "|") + 1, ++*choice) {
-        size_t size = strcspn(word, "|");
-        if (size == strlen(value) && strncasecmp(word, value, size) == 0)
-            return TXBOX_OK;
-        if (word[size] == '\0')
-            return txbox_error_set(err, TXBOX_INVALID, "\"%.40s\" is not one of %s", value, list);
-    }
+    *choice = txbox_word_position(list, value);
+    if (*choice < 0)
+        return txbox_error_set(err, TXBOX_INVALID, "\"%.40s\" is not one of %s", value, list);
+    return TXBOX_OK;
 }
 
 static txbox_code parse_number(txbox_setting_kind kind, const char *text, double *number,

@@ -49,6 +49,24 @@ void txbox_text_escape(txbox_buffer *out, txbox_bytes bytes, size_t limit)
     }
 }
 
+txbox_bytes txbox_text_unmarked(txbox_bytes bytes)
+{
+    bool is_marked = bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0;
+    return is_marked ? (txbox_bytes){bytes.data + 3, bytes.size - 3} : bytes;
+}
+
+int txbox_word_position(const char *list, const char *word)
+{
+    for (int position = 0;; position++) {
+        size_t size = strcspn(list, "|");
+        if (size == strlen(word) && strncasecmp(list, word, size) == 0)
+            return position;
+        if (list[size] == '\0')
+            return -1;
+        list += size + 1;
+    }
+}
+
 static int fold(char c)
 {
     return ispunct((unsigned char)c) ? '_' : tolower((unsigned char)c);

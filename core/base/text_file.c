@@ -30,7 +30,7 @@ txbox_code txbox_text_file_read(const char *path, char **text, txbox_error *err)
     char *raw = txbox_alloc(SIZE_LIMIT + 2, 1);
     size_t size = 0, kept = 0;
     txbox_code rc = read_bytes(path, raw, &size, err);
-    for (size_t i = strncmp(raw, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < size; i++) {
+    for (size_t i = size - txbox_text_unmarked((txbox_bytes){raw, size}).size; i < size; i++) {
         if (raw[i] != '\r')
             raw[kept++] = raw[i];
         else if (raw[i + 1] != '\n')

@@ -8,7 +8,6 @@
 #include <time.h>
 
 enum { SECOND_US = 1000000 };
-static const int64_t YEAR_10000_US = INT64_C(253402300800) * SECOND_US;
 
 /* Moves `text` past what matches, if it does. */
 static bool take(const char **text, const char *format, struct tm *fields)
@@ -48,7 +47,7 @@ static bool parse(const char *text, int64_t *us)
     int day = fields.tm_mday;
     *us = (timegm(&fields) - offset_s) * SECOND_US + fraction_us;
     return text[strspn(text, " ")] == '\0' && fields.tm_mday == day /* not February 30 */ &&
-           *us >= 0 && *us < YEAR_10000_US;
+           *us >= 0 && *us <= TXBOX_TIMESTAMP_MAX_US;
 }
 
 txbox_code txbox_timestamp_parse(const char *text, int64_t *us, txbox_error *err)

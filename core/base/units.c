@@ -1,11 +1,12 @@
 #include "core/base/units.h"
 
+#include "core/base/text.h"
+
 #include <ctype.h>
 #include <math.h>
-#include <strings.h>
 
 typedef struct {
-    const char *spellings; /* each between two bars */
+    const char *spellings; /* with bars between */
     double factor;
 } unit;
 
@@ -16,16 +17,6 @@ typedef struct {
 
 /* Doubles hold whole numbers exactly up to here. */
 static const double LARGEST = 9e15;
-
-static bool is_listed(const char *list, const char *word)
-{
-    size_t size = strlen(word);
-    for (const char *bar = list; bar[1] != '\0'; bar = strchr(bar + 1, '|')) {
-        if (strncasecmp(bar + 1, word, size) == 0 && bar[size + 1] == '|')
-            return strchr(word, '|') == NULL;
-    }
-    return false;
-}
 
 /* Not strtod, which follows the locale and takes hex, exponents, "inf" and "nan". */
 static bool read_decimal(const char **text, double *number)
@@ -52,7 +43,7 @@ static txbox_code parse(const char *text, const quantity *kind, double *value, t
     double number;
     bool has_number = read_decimal(&suffix, &number);
     for (const unit *u = kind->units; has_number && u->spellings != NULL; u++) {
-        if (!is_listed(u->spellings, suffix) && !(number == 0 && *suffix == '\0'))
+        if (!txbox_word_is_in(u->spellings, suffix) && !(number == 0 && *suffix == '\0'))
             continue;
         *value = number * u->factor;
         if (*value <= LARGEST)
@@ -79,15 +70,15 @@ static txbox_code parse_whole(const char *text, const quantity *kind, const char
 
 txbox_code txbox_parse_bool(const char *text, bool *truth, txbox_error *err)
 {
-    *truth = is_listed("|true|yes|on|1|", text);
-    if (*truth || is_listed("|false|no|off|0|", text))
+    *truth = txbox_word_is_in("true|yes|on|1", text);
+    if (*truth || txbox_word_is_in("false|no|off|0", text))
         return TXBOX_OK;
     return txbox_error_set(err, TXBOX_INVALID, "\"%.40s\" is neither true nor false", text);
 }
 
 txbox_code txbox_parse_count(const char *text, int64_t *count, txbox_error *err)
 {
-    static const unit units[] = {{"||", 1}, {0}};
+    static const unit units[] = {{"", 1}, {0}};
     static const quantity kind = {"a whole number in digits, such as 1000", units};
     /* "1.000" is a thousand in much of the world. */
     if (strchr(text, '.') != NULL)
@@ -99,11 +90,11 @@ txbox_code txbox_parse_count(const char *text, int64_t *count, txbox_error *err)
 txbox_code txbox_parse_duration(const char *text, int64_t *ms, txbox_error *err)
 {
     static const unit units[] = {
-        {"|ms|msec|millisecond|milliseconds|", 1},
-        {"|s|sec|secs|second|seconds|", 1e3},
-        {"|m|min|mins|minute|minutes|", 60e3},
-        {"|h|hr|hrs|hour|hours|", 3600e3},
-        {"|d|day|days|", 86400e3},
+        {"ms|msec|millisecond|milliseconds", 1},
+        {"s|sec|secs|second|seconds", 1e3},
+        {"m|min|mins|minute|minutes", 60e3},
+        {"h|hr|hrs|hour|hours", 3600e3},
+        {"d|day|days", 86400e3},
         {0},
     };
     static const quantity kind = {"a duration such as 250ms, 30s, 5m, 2h or 15d", units};
@@ -113,11 +104,8 @@ txbox_code txbox_parse_duration(const char *text, int64_t *ms, txbox_error *err)
 txbox_code txbox_parse_size(const char *text, int64_t *bytes, txbox_error *err)
 {
     static const unit units[] = {
-        {"|B|byte|bytes|", 1}, {"|kB|", 1e3},
-        {"|MB|", 1e6},         {"|GB|", 1e9},
-        {"|TB|", 1e12},        {"|KiB|", 0x1p10},
-        {"|MiB|", 0x1p20},     {"|GiB|", 0x1p30},
-        {"|TiB|", 0x1p40},     {0},
+        {"B|byte|bytes", 1}, {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},
+        {"KiB", 0x1p10},     {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0},
     };
     static const quantity kind = {"a size such as 512B, 64KiB, 16MB or 1GiB", units};
     double value = 0;
@@ -129,14 +117,14 @@ txbox_code txbox_parse_size(const char *text, int64_t *bytes, txbox_error *err)
 txbox_code txbox_parse_rate(const char *text, double *per_second, txbox_error *err)
 {
     static const unit units[] = {
-        {"|/s|/sec|/second|", 1},
-        {"|/m|/min|/minute|", 1.0 / 60},
-        {"|/h|/hour|", 1.0 / 3600},
+        {"/s|/sec|/second", 1},
+        {"/m|/min|/minute", 1.0 / 60},
+        {"/h|/hour", 1.0 / 3600},
         {0},
     };
     static const quantity kind = {"a rate such as 50/s, 600/m or 10/h, or none", units};
     *per_second = 0;
-    if (is_listed("|none|", text))
+    if (txbox_word_is_in("none", text))
         return TXBOX_OK;
     txbox_code rc = parse(text, &kind, per_second, err);
     if (rc == TXBOX_OK && *per_second == 0)
@@ -146,7 +134,7 @@ txbox_code txbox_parse_rate(const char *text, double *per_second, txbox_error *e
 
 txbox_code txbox_parse_percent(const char *text, double *fraction, txbox_error *err)
 {
-    static const unit units[] = {{"|%|", 0.01}, {0}};
+    static const unit units[] = {{"%", 0.01}, {0}};
     static const quantity kind = {"a percentage such as 50%", units};
     return parse(text, &kind, fraction, err);
 }

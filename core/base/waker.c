@@ -1,8 +1,9 @@
 #include "core/base/waker.h"
 
-#include "core/base/memory.h"
+#include "core/base/clock.h"
 
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ void txbox_waker_wake(const txbox_waker *waker)
 bool txbox_waker_sleep_us(const txbox_waker *waker, int64_t wait_us)
 {
     struct pollfd woken = {.fd = waker->fd, .events = POLLIN};
-    struct timespec wait = {.tv_sec = wait_us / 1000000, .tv_nsec = wait_us % 1000000 * 1000};
+    struct timespec wait = txbox_timespec(wait_us);
     if (wait_us > 0 && ppoll(&woken, 1, &wait, NULL) == 0)
         return false;
     eventfd_t wakes;

@@ -1,10 +1,9 @@
 #include "core/resilience/retry_after.h"
 
-#include "core/base/memory.h"
-
 #include <locale.h>
 #include <math.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -25,7 +24,7 @@ static double seconds_asked(const char *value, double unix_now_s, locale_t plain
     };
     if (is_at_end(value + strspn(value, "0123456789.")))
         return strtod_l(value, NULL, plain);
-    for (size_t i = 0; i < TXBOX_LENGTH(date_forms); i++) {
+    for (size_t i = 0; i < sizeof date_forms / sizeof *date_forms; i++) {
         struct tm date = {0};
         if (is_at_end(strptime_l(value, date_forms[i], &date, plain)))
             return (double)timegm(&date) - unix_now_s;

@@ -16,7 +16,8 @@ static double spent_at(const txbox_token_bucket *bucket, txbox_rate rate, int64_
     return fmax(bucket->spent - elapsed_s * rate.per_second, 0);
 }
 
-double txbox_token_bucket_level(const txbox_token_bucket *bucket, txbox_rate rate, int64_t now_us)
+/* The tokens there now; negative in debt. */
+static double level_at(const txbox_token_bucket *bucket, txbox_rate rate, int64_t now_us)
 {
     if (rate.per_second <= 0)
         return INFINITY;
@@ -26,8 +27,7 @@ double txbox_token_bucket_level(const txbox_token_bucket *bucket, txbox_rate rat
 int64_t txbox_token_bucket_wait_us(const txbox_token_bucket *bucket, txbox_rate rate, double cost,
                                    int64_t now_us)
 {
-    double missing =
-        fmin(cost, txbox_rate_burst(rate)) - txbox_token_bucket_level(bucket, rate, now_us);
+    double missing = fmin(cost, txbox_rate_burst(rate)) - level_at(bucket, rate, now_us);
     if (missing <= 1e-9) /* rounding must not cost a second wait */
         return 0;
     return (int64_t)fmin(ceil(missing / rate.per_second * 1e6), WAIT_MAX_US);

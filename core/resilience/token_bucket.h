@@ -25,6 +25,3 @@ int64_t txbox_token_bucket_wait_us(const txbox_token_bucket *bucket, txbox_rate 
  * A negative cost gives them back. */
 void txbox_token_bucket_take(txbox_token_bucket *bucket, txbox_rate rate, double cost,
                              int64_t now_us);
-
-/* The tokens there now; negative in debt, and infinite with no limit. */
-double txbox_token_bucket_level(const txbox_token_bucket *bucket, txbox_rate rate, int64_t now_us);

@@ -1,5 +1,6 @@
 /* The input as bytes from RabbitMQ, and as a message that must survive being sent and received. */
-#include "core/broker/rabbitmq/wire.h"
+#include "core/broker/rabbitmq/assembly.h"
+#include "core/broker/rabbitmq/publisher.h"
 #include "tests/fuzz/fuzz.h"
 
 /* No socket code is linked. A link's only use of it here is its answer to a close. */

@@ -1,5 +1,5 @@
 /* What producers other than txbox can put in a message. */
-#include "core/broker/rabbitmq/wire.h"
+#include "core/broker/rabbitmq/assembly.h"
 #include "tests/rabbitmq/harness.h"
 
 static void publish(const fixture *f, amqp_basic_properties_t properties)

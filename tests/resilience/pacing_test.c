@@ -61,9 +61,10 @@ static void a_refund_restores_a_bucket_but_never_overfills_it(void **state)
     txbox_token_bucket bucket = {0};
     txbox_token_bucket_take(&bucket, rate, 4, 0);
     txbox_token_bucket_take(&bucket, rate, -3, 0);
-    assert_float_equal(txbox_token_bucket_level(&bucket, rate, 0), 4, 1e-6);
+    assert_int_equal(txbox_token_bucket_wait_us(&bucket, rate, 5, 0), SECOND_US);
     txbox_token_bucket_take(&bucket, rate, -3, 0);
-    assert_float_equal(txbox_token_bucket_level(&bucket, rate, 0), 5, 1e-6);
+    txbox_token_bucket_take(&bucket, rate, 5, 0);
+    assert_int_equal(txbox_token_bucket_wait_us(&bucket, rate, 1, 0), SECOND_US);
     assert_int_equal(txbox_token_bucket_wait_us(&bucket, (txbox_rate){0}, 1e9, 0), 0);
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/memory.h"
+#include "core/base/text.h"
 #include "core/broker/url.h"
 
 #include <inttypes.h>
@@ -61,33 +62,33 @@ static const property fixed[] = {
     {CONSUMER, "isolation.level", "read_committed"},
 };
 
-/* Lists are words between spaces. */
+/* Lists are words with bars between. */
 static const struct {
     const char *names, *harmless_values, *why;
 } reserved[] = {
-    {"acks request.required.acks", "all -1", "a message is sent only once its replicas have it"},
-    {"enable.idempotence enable.gapless.guarantee", "true", "order within a key depends on it"},
+    {"acks|request.required.acks", "all|-1", "a message is sent only once its replicas have it"},
+    {"enable.idempotence|enable.gapless.guarantee", "true", "order within a key depends on it"},
     {"queuing.strategy", "fifo", "order within a key depends on it"},
     {"partitioner", "murmur2_random", "keys are placed as the Java client places them"},
-    {"sticky.partitioning.linger.ms", "", "txbox chooses the partitions"},
-    {"retries message.send.max.retries", "", "txbox decides when to send again"},
-    {"message.timeout.ms delivery.timeout.ms", "", "set broker.timeout instead"},
-    {"topic.metadata.refresh.interval.ms", "", "it follows broker.timeout"},
+    {"sticky.partitioning.linger.ms", NULL, "txbox chooses the partitions"},
+    {"retries|message.send.max.retries", NULL, "txbox decides when to send again"},
+    {"message.timeout.ms|delivery.timeout.ms", NULL, "set broker.timeout instead"},
+    {"topic.metadata.refresh.interval.ms", NULL, "it follows broker.timeout"},
     {"delivery.report.only.error", "false", "txbox must hear of every message"},
-    {"transactional.id", "", "txbox does not use Kafka's transactions"},
-    {"enable.auto.commit auto.commit.enable enable.auto.offset.store offset.store.method", "",
+    {"transactional.id", NULL, "txbox does not use Kafka's transactions"},
+    {"enable.auto.commit|auto.commit.enable|enable.auto.offset.store|offset.store.method", NULL,
      "an offset is committed only after the handler's transaction"},
-    {"auto.offset.reset", "earliest smallest beginning", "it would skip messages"},
+    {"auto.offset.reset", "earliest|smallest|beginning", "it would skip messages"},
     {"isolation.level", "read_committed", "it would apply aborted messages"},
     {"enable.partition.eof", "true", "the backlog is measured with it"},
-    {"group.id", "", "the group is the consumer's name"},
+    {"group.id", NULL, "the group is the consumer's name"},
     {"group.protocol", "classic", "a rebalance must take all partitions at once"},
-    {"partition.assignment.strategy", "range roundrobin range,roundrobin roundrobin,range",
+    {"partition.assignment.strategy", "range|roundrobin|range,roundrobin|roundrobin,range",
      "a rebalance must take all partitions at once"},
-    {"bootstrap.servers metadata.broker.list", "", "set broker.url instead"},
-    {"security.protocol", "", "use kafkas:// for TLS, and a user for SASL"},
-    {"sasl.username sasl.password", "", "set broker.user and broker.password instead"},
-    {"log.queue enabled.events test.mock.num.brokers", "", "txbox would not work"},
+    {"bootstrap.servers|metadata.broker.list", NULL, "set broker.url instead"},
+    {"security.protocol", NULL, "use kafkas:// for TLS, and a user for SASL"},
+    {"sasl.username|sasl.password", NULL, "set broker.user and broker.password instead"},
+    {"log.queue|enabled.events|test.mock.num.brokers", NULL, "txbox would not work"},
 };
 
 /* After its first error it sets nothing more. */
@@ -119,25 +120,17 @@ static void set_all(builder *b, const property *list, size_t count, txbox_kafka_
             set(b, list[i].name, list[i].value);
 }
 
-static bool is_among(const char *word, const char *list)
-{
-    for (size_t size; *list != '\0'; list += size + (list[size] == ' ')) {
-        size = strcspn(list, " ");
-        if (strlen(word) == size && strncasecmp(word, list, size) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void set_option(builder *b, const char *name, const char *value)
 {
     /* librdkafka also knows each property of a topic by this longer name. */
     const char *bare = strncmp(name, "topic.", 6) == 0 ? name + 6 : name;
-    for (size_t i = 0; i < TXBOX_LENGTH(reserved) && b->rc == TXBOX_OK; i++)
-        if ((is_among(name, reserved[i].names) || is_among(bare, reserved[i].names)) &&
-            !is_among(value, reserved[i].harmless_values))
+    for (size_t i = 0; i < TXBOX_LENGTH(reserved) && b->rc == TXBOX_OK; i++) {
+        const char *names = reserved[i].names, *harmless = reserved[i].harmless_values;
+        if ((txbox_word_is_in(names, name) || txbox_word_is_in(names, bare)) &&
+            (harmless == NULL || !txbox_word_is_in(harmless, value)))
             b->rc = txbox_error_set(b->err, TXBOX_INVALID, "kafka.option.%s is refused: %s", name,
                                     reserved[i].why);
+    }
     set(b, name, value);
 }
 
@@ -158,7 +151,8 @@ static void set_security(builder *b, const txbox_settings *settings, const txbox
 {
     bool sasl = url->user != NULL;
     for (size_t i = 0; i < settings->kafka_options.count; i++)
-        sasl |= is_among(settings->kafka_options.items[i].name, "sasl.mechanism sasl.mechanisms");
+        sasl |= txbox_word_is_in("sasl.mechanism|sasl.mechanisms",
+                                 settings->kafka_options.items[i].name);
     const char *const protocols[2][2] = {{"plaintext", "ssl"}, {"sasl_plaintext", "sasl_ssl"}};
     set(b, "security.protocol", protocols[sasl][url->tls]);
     /* PLAIN sends the password itself, so it is the default only inside TLS. */

@@ -2,6 +2,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/memory.h"
+#include "core/base/timestamp.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -74,7 +75,7 @@ rd_kafka_resp_err_t txbox_kafka_record_produce(rd_kafka_t *producer, rd_kafka_to
 /* Any producer can write any number, so one past the year 9999 counts as unknown. */
 static int64_t to_microseconds(int64_t ms)
 {
-    return ms > 0 && ms < INT64_C(253402300800000) ? ms * 1000 : 0;
+    return ms > 0 && ms <= TXBOX_TIMESTAMP_MAX_US / 1000 ? ms * 1000 : 0;
 }
 
 txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_buffer *scratch)

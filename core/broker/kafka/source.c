@@ -173,7 +173,8 @@ static bool sleep_us(const kafka_source *source, int64_t wait_us)
 {
     const txbox_waker *callers = source->subscription.waker;
     struct pollfd fds[] = {{source->waker.fd, POLLIN}, {callers ? callers->fd : -1, POLLIN}};
-    ppoll(fds, TXBOX_LENGTH(fds), &(struct timespec){0, MIN(wait_us, TICK_US) * 1000}, NULL);
+    struct timespec wait = txbox_timespec(MIN(wait_us, TICK_US));
+    ppoll(fds, TXBOX_LENGTH(fds), &wait, NULL);
     if (fds[0].revents != 0)
         txbox_waker_sleep_us(&source->waker, 0);
     return fds[1].revents != 0 && txbox_waker_sleep_us(callers, 0);
@@ -195,7 +196,7 @@ static txbox_code source_poll(txbox_source *base, int64_t wait_us, txbox_deliver
             return err->code;
         }
         left_us = deadline_us - txbox_now_us();
-    } while (*count == 0 && !sleep_us(source, MAX(left_us, 0)) && left_us > 0);
+    } while (*count == 0 && !sleep_us(source, left_us) && left_us > 0);
     return TXBOX_OK;
 }
 

@@ -1,4 +1,7 @@
+#include "core/broker/rabbitmq/assembly.h"
+
 #include "core/base/memory.h"
+#include "core/base/timestamp.h"
 #include "core/broker/rabbitmq/field.h"
 #include "core/broker/rabbitmq/wire.h"
 
@@ -29,9 +32,8 @@ static const amqp_flags_t NUMBERS =
 /* A producer's clock may be in any unit, or wrong. What is past the year 9999 is left unknown. */
 static void set_time(txbox_message *view, txbox_bytes number, uint64_t unit_us)
 {
-    const uint64_t latest_us = 253402300799 * 1000000;
     uint64_t time = txbox_read_number(&(txbox_reader){number}, 8);
-    if (view->published_at_us == 0 && time <= latest_us / unit_us)
+    if (view->published_at_us == 0 && time <= TXBOX_TIMESTAMP_MAX_US / unit_us)
         view->published_at_us = (int64_t)(time * unit_us);
 }
 

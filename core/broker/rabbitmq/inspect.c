@@ -4,6 +4,7 @@
 #include "core/broker/rabbitmq/policies.h"
 #include "core/broker/rabbitmq/rabbitmq.h"
 #include "core/broker/rabbitmq/topology.h"
+#include "core/broker/rabbitmq/wire.h"
 
 enum { CHANNEL = 1 };
 

@@ -141,6 +141,13 @@ txbox_code txbox_link_pump(txbox_link *link, bool may_read, int other_fd, int64_
     return rc != TXBOX_OK ? rc : check_pulse(link, now, err);
 }
 
+txbox_code txbox_link_pump_for_answer(txbox_link *link, int64_t deadline_us, txbox_error *err)
+{
+    if (txbox_now_us() >= deadline_us)
+        return txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
+    return txbox_link_pump(link, true, -1, deadline_us, err);
+}
+
 int txbox_frame_refusal(const txbox_frame *frame)
 {
     if (frame->method.id != AMQP_CHANNEL_CLOSE_METHOD)
@@ -154,7 +161,6 @@ txbox_code txbox_frame_error(const txbox_frame *frame, txbox_error *err)
                              ? ((const amqp_channel_close_t *)frame->method.decoded)->reply_text
                              : ((const amqp_connection_close_t *)frame->method.decoded)->reply_text;
     txbox_buffer text = {0};
-    txbox_buffer_add(&text, "", 0);
     txbox_text_escape(&text, txbox_from_amqp(reply), TXBOX_AMQP_NAME_MAX);
     txbox_error_set(err, TXBOX_UNAVAILABLE, "%s", text.data);
     txbox_buffer_free(&text);
@@ -225,13 +231,8 @@ txbox_code txbox_link_await(txbox_link *link, amqp_method_number_t id, int64_t d
             txbox_link_send(link, frame->channel, CHANNEL_CLOSE_OK, channel_close_ok, 0);
             return txbox_frame_error(frame, err);
         }
-        if (frame->type != 0)
-            continue;
-        rc = txbox_now_us() < deadline_us
-                 ? txbox_link_pump(link, true, -1, deadline_us, err)
-                 : txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
-        if (rc != TXBOX_OK)
-            break;
+        if (frame->type == 0 && txbox_link_pump_for_answer(link, deadline_us, err) != TXBOX_OK)
+            return err->code;
     }
     return rc;
 }

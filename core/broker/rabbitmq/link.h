@@ -65,6 +65,9 @@ static inline size_t txbox_link_unsent(const txbox_link *link)
 txbox_code txbox_link_pump(txbox_link *link, bool may_read, int other_fd, int64_t until_us,
                            txbox_error *err);
 
+/* Pumps once, for an answer that is due by `deadline_us`. */
+txbox_code txbox_link_pump_for_answer(txbox_link *link, int64_t deadline_us, txbox_error *err);
+
 /* Takes the next frame that has been read. Fails if the broker has closed the connection. */
 txbox_code txbox_link_next(txbox_link *link, txbox_frame *frame, txbox_error *err);
 

@@ -1,5 +1,6 @@
+#include "core/broker/rabbitmq/publisher.h"
+
 #include "core/base/memory.h"
-#include "core/broker/rabbitmq/wire.h"
 
 /* A header frame opens with the class, an unused weight and the body's size. */
 enum { PREAMBLE_SIZE = 12 };
@@ -42,14 +43,6 @@ static txbox_code check_names(const txbox_message *msg, txbox_error *err)
 static void add_entry(txbox_buffer *entries, amqp_table_entry_t entry)
 {
     txbox_buffer_add(entries, &entry, sizeof entry);
-}
-
-txbox_slot_name txbox_slot_header(size_t slot)
-{
-    txbox_slot_name name = {TXBOX_HEADER_SLOT};
-    name.text[strlen(TXBOX_HEADER_SLOT)] = (char)('0' + slot / 10);
-    name.text[strlen(TXBOX_HEADER_SLOT) + 1] = (char)('0' + slot % 10);
-    return name;
 }
 
 /* The top of the 63-bit hash, since a consumer picks its worker by the bottom. */

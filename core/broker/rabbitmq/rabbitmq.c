@@ -41,7 +41,7 @@ static txbox_code check_settings(const txbox_settings *settings, txbox_error *er
 const txbox_driver txbox_rabbitmq_driver = {
     .scheme = "amqp",
     .check_settings = check_settings,
-    .open_sink = txbox_rabbitmq_open_sink,
-    .open_source = txbox_rabbitmq_open_source,
+    .open_sink = txbox_rabbitmq_sink_open,
+    .open_source = txbox_rabbitmq_source_open,
     .inspect = txbox_rabbitmq_inspect,
 };

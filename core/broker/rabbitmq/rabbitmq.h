@@ -3,8 +3,8 @@
 
 #include "core/broker/driver.h"
 
-txbox_code txbox_rabbitmq_open_sink(txbox_sink **sink, const txbox_settings *settings,
+txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *settings,
                                     txbox_error *err);
-txbox_code txbox_rabbitmq_open_source(txbox_source **source, const txbox_settings *settings,
+txbox_code txbox_rabbitmq_source_open(txbox_source **source, const txbox_settings *settings,
                                       const txbox_subscription *subscription, txbox_error *err);
 void txbox_rabbitmq_inspect(const txbox_settings *settings, const txbox_inspection *inspection);

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "core/broker/rabbitmq/acks.h"
+#include "core/broker/rabbitmq/assembly.h"
 #include "core/broker/rabbitmq/topology.h"
-#include "core/broker/rabbitmq/wire.h"
 
 typedef enum {
     TXBOX_SHARD_IDLE,

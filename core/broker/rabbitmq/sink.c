@@ -9,11 +9,12 @@
  */
 #include "core/base/clock.h"
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/assembly.h"
 #include "core/broker/rabbitmq/confirms.h"
 #include "core/broker/rabbitmq/login.h"
+#include "core/broker/rabbitmq/publisher.h"
 #include "core/broker/rabbitmq/rabbitmq.h"
 #include "core/broker/rabbitmq/topology.h"
-#include "core/broker/rabbitmq/wire.h"
 
 enum { CHANNEL = 1, UNSENT_MAX = 1024 * 1024, RENEW_AFTER_US = 2 * 1000 * 1000 };
 
@@ -241,7 +242,7 @@ static txbox_code await_channel(rabbitmq_sink *self, int64_t deadline_us, txbox_
     return TXBOX_OK;
 }
 
-txbox_code txbox_rabbitmq_open_sink(txbox_sink **sink, const txbox_settings *settings,
+txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *settings,
                                     txbox_error *err)
 {
     static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close,

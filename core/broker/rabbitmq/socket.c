@@ -1,7 +1,6 @@
 #include "core/broker/rabbitmq/socket.h"
 
 #include "core/base/clock.h"
-#include "core/base/memory.h"
 #include "core/broker/rabbitmq/resolve.h"
 
 #include <errno.h>
@@ -15,10 +14,9 @@ short txbox_socket_wait(txbox_socket *self, short events, int other_fd, int64_t 
 {
     if (events & POLLIN && self->tls != NULL && SSL_pending(self->tls) > 0)
         return POLLIN;
-    int64_t wait_us = until_us - txbox_now_us();
-    wait_us = MAX(wait_us, 0);
+    struct timespec wait = txbox_timespec(until_us - txbox_now_us());
     struct pollfd watched[] = {{self->fd, events}, {other_fd, POLLIN}};
-    ppoll(watched, 2, &(struct timespec){wait_us / 1000000, wait_us % 1000000 * 1000}, NULL);
+    ppoll(watched, 2, &wait, NULL);
     return watched[0].revents;
 }
 

@@ -206,9 +206,7 @@ static txbox_code subscribe(rabbitmq_source *self, int64_t deadline_us, txbox_er
     for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
         /* With deliveries in the way, the answer is left for a poll to find. */
         while (!shard->is_subscribed && arrived_bytes(self) < ARRIVED_BYTES_MAX) {
-            if (txbox_now_us() >= deadline_us)
-                return txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
-            if (txbox_link_pump(self->link, true, -1, deadline_us, err) || take_frames(self, err))
+            if (txbox_link_pump_for_answer(self->link, deadline_us, err) || take_frames(self, err))
                 return err->code;
         }
     }
@@ -258,7 +256,7 @@ static const char *queue_of(const txbox_settings *settings, const txbox_subscrip
     return settings->rabbitmq_queue != NULL ? settings->rabbitmq_queue : subscription->consumer;
 }
 
-txbox_code txbox_rabbitmq_open_source(txbox_source **source, const txbox_settings *settings,
+txbox_code txbox_rabbitmq_source_open(txbox_source **source, const txbox_settings *settings,
                                       const txbox_subscription *subscription, txbox_error *err)
 {
     const char *queue = queue_of(settings, subscription);

@@ -1,6 +1,7 @@
 #include "core/broker/rabbitmq/topology.h"
 
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/wire.h"
 
 #include <stdio.h>
 

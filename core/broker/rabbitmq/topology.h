@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "core/broker/rabbitmq/wire.h"
+#include "core/broker/rabbitmq/link.h"
 #include "core/broker/source.h"
 
 typedef struct {

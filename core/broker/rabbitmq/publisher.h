@@ -1,0 +1,21 @@
+/* A message as AMQP frames. */
+#pragma once
+
+#include "core/base/message.h"
+#include "core/broker/rabbitmq/link.h"
+#include "core/broker/rabbitmq/wire.h"
+
+/* Starts with the first three set. */
+typedef struct {
+    uint16_t channel;
+    const char *exchange;
+    bool mandatory;
+    txbox_buffer entries;
+    txbox_slot_name slot;
+    char properties[TXBOX_FRAME_MAX];
+} txbox_publisher;
+
+/* Queues the message's frames and returns NULL. If AMQP cannot carry it, queues nothing and
+ * returns a reason's code, with the text in `err`. */
+const char *txbox_publisher_add(txbox_publisher *publisher, txbox_link *link,
+                                const txbox_message *msg, txbox_error *err);
