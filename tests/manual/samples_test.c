@@ -25,17 +25,25 @@ static void set_the_scene(fixture *f, const char *page)
 }
 
 /* Runs a line of bash in the scratch folder, with the program under test as txbox. */
-static void run_line(fixture *f, const char *page, const char *line)
+static run_result run_line(fixture *f, const char *line)
 {
     const char *script = textf("txbox() { '%s' \"$@\"; }\n%s", TXBOX_PROGRAM, line);
-    assert_sample_works(page, line,
-                        run_program(f, "env", "-C", scratch_dir(), "bash", "-ec", script));
+    return run_program(f, "env", "-C", scratch_dir(), "bash", "-ec", script);
+}
+
+/* Where a reader would be asked first, the answer is yes. */
+static void run_command(fixture *f, const char *page, const char *command)
+{
+    run_result result = run_line(f, command);
+    if (strstr(result.err, "no terminal to ask on") != NULL)
+        result = run_line(f, textf("%s --yes", command));
+    assert_sample_works(page, command, result);
 }
 
 /* The parser stops at --help, having checked the command and each flag before it. */
 static void parse_command(fixture *f, const char *page, const char *command)
 {
-    run_line(f, page, textf("%s --help", command));
+    assert_sample_works(page, command, run_line(f, textf("%s --help", command)));
 }
 
 /* Cuts lines at && and pipes, drops comments, and keeps what starts with txbox. */
@@ -109,7 +117,7 @@ static void every_setting_is_accepted(fixture *f)
         }
         for_each (block, blocks(page, "sh"))
             for_each (line, matches(block, "^ *(export TXBOX_.*)")) {
-                run_line(f, page, textf("%s\ntxbox config reference", line));
+                run_command(f, page, textf("%s\ntxbox config reference", line));
                 exports++;
             }
     }
@@ -128,7 +136,7 @@ static void every_command_in_a_block_runs_or_at_least_parses(fixture *f)
             if (has_match(command, needs_more_than_the_scene)) {
                 parse_command(f, page, command);
             } else {
-                run_line(f, page, command);
+                run_command(f, page, command);
                 ran++;
             }
         }
