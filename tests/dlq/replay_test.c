@@ -151,34 +151,27 @@ static void no_letter_is_in_two_replays(fixture *f)
     assert_refused(run_dlq(f, "replay", "--yes"), 0, "500 already in a replay");
 }
 
-/* Two letters die in this order, in a transaction whose commit is not waited for. */
-static test_db *start_killing(fixture *f, int first, int second)
-{
-    test_db *worker = db_connect(f->db->url);
-    sql(worker,
-        "BEGIN; SELECT txbox.repark(txbox.owner_id('consumer', 'billing'), number, 'dead', 0, 1,"
-        " false, 'rejected', NULL, NULL) FROM unnest(ARRAY[%d, %d]) number",
-        first, second);
-    assert_true(PQsendQuery(worker->conn, "COMMIT"));
-    return worker;
-}
-
 static void commits_that_meet_two_replays_in_opposite_orders_do_not_deadlock(fixture *f)
 {
     park(f, .id = "m", .count = 4);
     dlq_output(f, "replay", "--number", "1,2", "--yes");
     dlq_output(f, "replay", "--number", "3,4", "--yes");
-    test_db *gate = db_connect(f->db->url);
-    sql(gate, "BEGIN; SELECT FROM txbox.replay FOR UPDATE");
-    test_db *workers[] = {start_killing(f, 1, 3), start_killing(f, 4, 2)};
-    wait_for_int(f->db, 2,
-                 "SELECT count(*) FROM pg_stat_activity"
-                 " WHERE datname = current_database() AND wait_event_type = 'Lock'");
-    sql(gate, "COMMIT");
-    for (size_t i = 0; i < 2; i++) {
-        PQclear(PQgetResult(workers[i]->conn));
-        assert_string_equal(PQerrorMessage(workers[i]->conn), "");
-    }
+    fixture first = {.db = db_connect(f->db->url)}, second = {.db = db_connect(f->db->url)};
+    /* It stands for a commit that is halfway through its deferred triggers. */
+    sql(first.db, "BEGIN; SET CONSTRAINTS ALL IMMEDIATE");
+    kill_due(&first, "number = 1");
+
+    sql(second.db, "BEGIN");
+    kill_due(&second, "number = 4");
+    kill_due(&second, "number = 2");
+    assert_true(PQsendQuery(second.db->conn, "COMMIT"));
+    wait_until(
+        sql_bool(f->db, "SELECT pg_blocking_pids(%d) <> '{}'", PQbackendPID(second.db->conn)));
+
+    kill_due(&first, "number = 3");
+    sql(first.db, "COMMIT");
+    PQclear(PQgetResult(second.db->conn));
+    assert_string_equal(PQerrorMessage(second.db->conn), "");
     assert_int_equal(sql_int(f->db, "SELECT sum(died) FROM txbox.replay"), 4);
 }
 
