@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/table.h"
 #include "core/base/clock.h"
+#include "core/base/text.h"
 #include "core/base/timestamp.h"
 
 #include <inttypes.h>
@@ -25,7 +26,7 @@ static txbox_code parse_broker(const char *word, txbox_route_broker *broker, txb
     *broker = TXBOX_BROKER_AS_IT_IS;
     if (word == NULL)
         return TXBOX_OK;
-    if (strcasecmp(word, "own") != 0 && strcasecmp(word, "shared") != 0)
+    if (!txbox_word_is_in("own|shared", word))
         return txbox_error_set(err, TXBOX_INVALID,
                                "--broker is own or shared; a URL goes in the relays' settings, as "
                                "route.NAME.broker.url");

@@ -8,8 +8,6 @@
 #include "core/base/text.h"
 #include "core/store/row.h"
 
-#include <strings.h>
-
 enum { BACKFILL_TIMEOUT_MS = 60 * 60 * 1000, TRIAL_ROWS = 1000 };
 
 /* With nothing to say which rows were sent, guessing would either lose messages or repeat all of
@@ -19,8 +17,8 @@ static txbox_code choose_backfill(txbox_mapping *mapping, txbox_db *db, txbox_er
     const char *choice = mapping->wanted->backfill;
     bool has_flag = mapping->columns[TXBOX_ADOPT_PUBLISHED] != NULL, has_rows = false;
     if (choice != NULL) {
-        mapping->backfills = strcasecmp(choice, "all") == 0;
-        if (!mapping->backfills && strcasecmp(choice, "none") != 0)
+        mapping->backfills = txbox_word_is_in("all", choice);
+        if (!txbox_word_is_in("all|none", choice))
             return txbox_error_set(err, TXBOX_INVALID, "--backfill is all or none");
         return TXBOX_OK;
     }

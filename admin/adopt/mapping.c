@@ -134,11 +134,9 @@ static txbox_code choose_topic(txbox_mapping *mapping, txbox_error *err)
 static txbox_code choose_converter(txbox_converter *converter, const char *flag, const char *name,
                                    const txbox_column *column, txbox_error *err)
 {
-    const char *const names[] = {"string", "json", "json-schemas", "json-expanded"};
-    size_t found = 0;
-    while (name != NULL && found < TXBOX_LENGTH(names) && strcasecmp(names[found], name) != 0)
-        found++;
-    if (found == TXBOX_LENGTH(names))
+    int found =
+        name != NULL ? txbox_word_position("string|json|json-schemas|json-expanded", name) : 0;
+    if (found < 0)
         return txbox_error_set(err, TXBOX_INVALID,
                                "%s is string, json, json-schemas or json-expanded", flag);
     *converter = (txbox_converter)found;

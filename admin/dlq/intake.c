@@ -3,6 +3,7 @@
 #include "admin/dlq/intake.sql.h"
 #include "core/base/identity.h"
 #include "core/base/text.h"
+#include "core/base/timestamp.h"
 #include "core/store/row.h"
 
 enum { BATCH_BYTES = 4 * 1024 * 1024, OWNER_MAX = 255, SOURCE_MAX = 500 };
@@ -82,15 +83,14 @@ static txbox_code flush(txbox_intake *intake, txbox_error *err)
 txbox_code txbox_intake_add(txbox_intake *intake, const txbox_intake_letter *letter,
                             txbox_error *err)
 {
-    static const int64_t YEAR_9999_US = 253402300799LL * 1000000;
     const txbox_message *msg = letter->message;
     char *failure = json_dumps(letter->failure, JSON_COMPACT);
     txbox_db_queue(intake->db, sql_import_letter, letter->kind, letter->owner,
                    txbox_bytes_value(msg->topic), txbox_bytes_value(msg->key),
                    txbox_bytes_value(msg->id), txbox_bytes_value(msg->type),
                    txbox_bytes_value(msg->headers), txbox_bytes_value(msg->payload),
-                   MIN(MAX(msg->published_at_us, 0), YEAR_9999_US), txbox_message_key_hash(msg),
-                   letter->digest, letter->is_ambiguous, failure);
+                   MIN(MAX(msg->published_at_us, 0), TXBOX_TIMESTAMP_MAX_US),
+                   txbox_message_key_hash(msg), letter->digest, letter->is_ambiguous, failure);
     free(failure);
 
     intake->queued_unnamed[intake->queued++] = letter->is_unnamed;

@@ -4,7 +4,6 @@
 #include "core/base/timestamp.h"
 
 enum { REASON_MAX = 64, ERROR_MAX = 1000 };
-static const int64_t YEAR_9999_S = 253402300799;
 
 /* Spring Kafka's dead-letter topics, its retry topics, and Spring Cloud Stream and AMQP. */
 static const char *const spring_prefixes[] = {"kafka_dlt-", "kafka_", "x-"};
@@ -60,7 +59,7 @@ static void read_spring_origin(txbox_provenance *origin, txbox_bytes headers)
     if (topic.size == 0 || origin->partition < 0)
         origin->offset = -1;
     int64_t published_ms = spring_number(headers, "original-timestamp", sizeof(int64_t));
-    if (published_ms > 0 && published_ms / 1000 < YEAR_9999_S)
+    if (published_ms > 0 && published_ms < TXBOX_TIMESTAMP_MAX_US / 1000)
         origin->published_at_us = published_ms * 1000;
     set_topic(origin, spring_header(headers, "original-routingKey", true));
 }
@@ -112,7 +111,7 @@ static void read_death(txbox_provenance *origin, const json_t *death)
     if (count > 0 && count <= INT32_MAX)
         json_object_set_new(origin->failure, "attempts", json_integer(count));
     json_int_t seconds = json_integer_value(json_object_get(death, "time"));
-    if (seconds > 0 && seconds < YEAR_9999_S) {
+    if (seconds > 0 && seconds < TXBOX_TIMESTAMP_MAX_US / 1000000) {
         txbox_buffer moment = {0};
         txbox_timestamp_print(&moment, seconds * 1000000);
         json_object_set_new(origin->failure, "failed_at", json_string(moment.data));
