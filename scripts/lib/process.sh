@@ -50,8 +50,10 @@ succeeds_or_has_ended() {
 }
 
 # signal_family SIGNAL PID...: parents are stopped first, so that they can neither fork nor tidy up.
+# Prints the id of each process.
 signal_family() {
     local children
+    echo "${@:2}"
     kill -STOP "${@:2}" 2>/dev/null || true
     read -rd '' -a children < <(ps -o pid= --ppid "${*:2}") || true
     if ((${#children[@]})); then signal_family "$1" "${children[@]}"; fi
@@ -60,12 +62,20 @@ signal_family() {
 
 # signal_all SIGNAL NAME: signals NAME and all that it started.
 signal_all() {
-    if is_running "$2"; then signal_family "$1" "$(pid_of "$2")"; fi
+    if is_running "$2"; then signal_family "$1" "$(pid_of "$2")" >/dev/null; fi
 }
 
+is_gone() {
+    [[ -z $(start_time "$1") ]]
+}
+
+# Waits for the children too: PostgreSQL will not start while one still has its shared memory.
 crash_process() {
-    signal_all KILL "$1"
-    wait_for 60 has_ended "$1" || die "$1 outlived SIGKILL"
+    local pid
+    is_running "$1" || return 0
+    for pid in $(signal_family KILL "$(pid_of "$1")"); do
+        wait_for 60 is_gone "$pid" || die "$1 outlived SIGKILL"
+    done
 }
 
 # stop_process NAME [SIGNAL]: asks first, and kills after a minute.
