@@ -2,7 +2,6 @@
 #include "desk.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 static void operate(fixture *f, const char *action, const char *id)
 {
@@ -82,14 +81,14 @@ static pthread_t stop_in_handler(desk *d, const char *gate)
 {
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, run_one_batch, d), 0);
-    wait_until(access(textf("%s.reached", gate), F_OK) == 0);
+    gate_wait_for_handler(gate);
     return thread;
 }
 
 /* The new owner has already begun when the old one parks the key's first message. */
 static void a_new_owner_waits_for_the_old_one_and_sees_its_held_key(fixture *f)
 {
-    const char *gate = textf("%s/old_owner", scratch_dir());
+    const char *gate = gate_new();
     const char *body = textf("await %s\nretry 1", gate);
     desk *old = desk_open(f->db, NULL), *new = desk_open(f->db, NULL);
     desk_add(old, "1", "a", body);
@@ -103,7 +102,7 @@ static void a_new_owner_waits_for_the_old_one_and_sees_its_held_key(fixture *f)
 
     assert_int_equal(pthread_create(&new_thread, NULL, run_one_batch, new), 0);
     sleep_ms(50); /* any overlap must give the same result */
-    scratch_file("old_owner", "");
+    gate_open(gate);
     pthread_join(old_thread, NULL);
     pthread_join(new_thread, NULL);
     desk_run(new);
@@ -113,7 +112,7 @@ static void a_new_owner_waits_for_the_old_one_and_sees_its_held_key(fixture *f)
 
 static void two_instances_that_read_one_retry_run_it_once(fixture *f)
 {
-    const char *gate = textf("%s/retrier", scratch_dir());
+    const char *gate = gate_new();
     desk *one = desk_open(f->db, NULL), *two = desk_open(f->db, NULL);
     desk *three = desk_open(f->db, NULL);
     desk_add(one, "1", "a", textf("retry 1\nawait %s\nretry 2", gate));
@@ -124,7 +123,7 @@ static void two_instances_that_read_one_retry_run_it_once(fixture *f)
 
     pthread_t thread = stop_in_handler(one, gate);
     desk_run(two); /* while it runs */
-    scratch_file("retrier", "");
+    gate_open(gate);
     pthread_join(thread, NULL);
     sql(f->db, "UPDATE txbox.parked SET due_at = now() WHERE due_at IS NOT NULL");
     desk_run(three); /* after it has failed again, and come due again */

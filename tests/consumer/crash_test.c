@@ -1,8 +1,6 @@
 /* Finding the message that kills its process, and no other. */
 #include "scene.h"
 
-#include <unistd.h>
-
 enum { NEIGHBOURS = 400 };
 
 /* Plays the supervisor. Returns how many times the process died. */
@@ -12,9 +10,7 @@ static int deaths_until_set_aside(fixture *f, const char *poison, const char *ex
     fixture_set(f, "ASAN_OPTIONS", "handle_segv=0");
     fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", strcmp(poison, "hang") == 0 ? "2s" : "30s");
     fixture_set(f, "TXBOX_ATTEMPT_GRACE", "100ms");
-    /* So that a dead member need not be waited out. */
-    if (f->broker->is_kafka)
-        fixture_set(f, "TXBOX_KAFKA_OPTION_GROUP_INSTANCE_ID", "only");
+    scene_run_one_at_a_time(&s);
     test_process *consumer = scene_start(&s, "one");
     scene_send(&s, 0, NEIGHBOURS / 2, 20, "");
     broker_send(f->broker, .topic = s.topic, .id = "poison", .key = "p", .body = poison);
@@ -69,15 +65,16 @@ static void a_silent_death_is_found_in_three(fixture *f)
 static void two_kills_in_one_handler_blame_nobody(fixture *f)
 {
     scene s = scene_set(f, 1);
-    const char *gate = textf("%s/%s", scratch_dir(), s.consumer);
+    const char *gate = gate_new();
+    scene_run_one_at_a_time(&s);
     test_process *consumer = scene_start(&s, "one");
     scene_publish(&s, .id = "1", .key = "a", .body = textf("await %s", gate));
     for (int kills = 0; kills < 2; kills++) {
-        wait_until(unlink(textf("%s.reached", gate)) == 0);
+        gate_wait_for_handler(gate);
         process_kill(consumer);
         consumer = scene_start(&s, "one");
     }
-    scratch_file(s.consumer, "");
+    gate_open(gate);
     wait_for_applied(f->db, 1);
     assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
     wait_for_int(f->db, 0, "SELECT count(*) FROM txbox.mark");

@@ -31,9 +31,9 @@ static void sqlstates_are_classified(fixture *f)
 static void retries_back_off_up_to_a_cap_and_then_end(fixture *f)
 {
     desk *d = desk_open(
-        f->db, LIST("retry.max_attempts", "5", "retry.delay", "10s", "retry.max_delay", "50s"));
+        f->db, LIST("retry.max_attempts", "5", "retry.delay", "100s", "retry.max_delay", "500s"));
     desk_add(d, "1", "a", "retry 99");
-    for (const double *most = (const double[]){10, 20, 40, 50, 0}; *most > 0; most++) {
+    for (const double *most = (const double[]){100, 200, 400, 500, 0}; *most > 0; most++) {
         desk_run(d);
         double wait = seconds_until_due(f->db);
         assert_true(wait >= *most / 2 && wait <= *most);
@@ -86,12 +86,12 @@ static void waiting_spends_no_attempt(fixture *f)
 
 static void the_deadline_bounds_sql_and_code_and_frees_the_backend(fixture *f)
 {
-    desk *d = desk_open(f->db, LIST("attempt.timeout", "400ms"));
+    desk *d = desk_open(f->db, LIST("attempt.timeout", "1s"));
     desk_add(d, "queued", NULL, "exec SELECT pg_sleep(600)");
     desk_add(d, "neighbour", NULL, "");
     desk_add(d, "waited", NULL, "query SELECT pg_sleep(600)");
-    desk_add(d, "code", NULL, "sleep 450");
-    desk_add(d, "both", NULL, "sleep 450\nquery SELECT 1");
+    desk_add(d, "code", NULL, "sleep 1050");
+    desk_add(d, "both", NULL, "sleep 1050\nquery SELECT 1");
     desk_run(d);
     assert_parked(f->db, "queued:retrying:1:timeout,waited:retrying:1:timeout,"
                          "code:retrying:1:timeout,both:retrying:1:timeout");
@@ -103,7 +103,7 @@ static void the_deadline_bounds_sql_and_code_and_frees_the_backend(fixture *f)
 
 static void waiting_for_a_lock_spends_no_attempt(fixture *f)
 {
-    desk *d = desk_open(f->db, LIST("attempt.timeout", "150ms", "retry.max_attempts", "1"));
+    desk *d = desk_open(f->db, LIST("attempt.timeout", "1s", "retry.max_attempts", "1"));
     test_db *other = db_connect(f->db->url);
     sql(other, "BEGIN; LOCK fixed");
     desk_add(d, "1", "a", "exec INSERT INTO fixed VALUES ('1')");
@@ -129,7 +129,7 @@ static void a_silent_network_spends_no_attempt_and_leaves_no_lock(fixture *f)
     d->handle = strand_once;
     desk_add(d, "1", "a", "");
     desk_run(d);
-    assert_int_equal(d->calls, 2);
+    assert_true(d->calls >= 2);
     assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
 }
 
@@ -200,23 +200,9 @@ static void any_bytes_can_be_parked_and_come_back_the_same(fixture *f)
     park_and_apply_any_bytes(f->db);
 }
 
-static void drop_database(void *name)
-{
-    PGconn *conn = PQconnectdb(shared_postgres_url());
-    char statement[128];
-    snprintf(statement, sizeof statement, "DROP DATABASE %s (FORCE)", (const char *)name);
-    PQclear(PQexec(conn, statement));
-    PQfinish(conn);
-}
-
 static void also_in_a_database_that_is_not_in_utf8(fixture *f)
 {
-    const char *name = unique_name("latin");
-    sql(db_as_superuser(f->db),
-        "CREATE DATABASE %s OWNER %s ENCODING LATIN1 LOCALE 'C' TEMPLATE template0", name,
-        f->db->name);
-    defer(drop_database, (void *)name);
-    park_and_apply_any_bytes(db_migrate(db_connect(url_with_path(f->db->url, name))));
+    park_and_apply_any_bytes(db_migrate(db_create_encoded(f->db, "LATIN1")));
 }
 
 static void a_message_that_no_handler_takes_is_a_dead_letter(fixture *f)

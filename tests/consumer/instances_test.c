@@ -1,8 +1,6 @@
 /* Several processes as one consumer. */
 #include "scene.h"
 
-#include <unistd.h>
-
 enum { KEYS = 64, WAVE = 1500, SHARDS = 4 };
 
 /* Through the relay, which is what spreads keys over RabbitMQ's shards. One in 50 fails once. */
@@ -58,27 +56,27 @@ static void instances_share_the_keys_and_keep_order_as_they_come_and_go(fixture 
 
     wait_for_applied(f->db, 4 * WAVE);
     assert_once_and_in_order(f->db, 4 * WAVE);
-    assert_parked(f->db, "");
+    wait_for_parked(f->db, ""); /* the relay unparks a message after sending it */
 }
 
 /* It is frozen inside a handler, holding the claim on a key's first message. */
 static void a_frozen_owner_loses_its_locks_and_does_no_harm_when_it_thaws(fixture *f)
 {
     scene s = scene_set(f, 1);
-    const char *gate = textf("%s/%s", scratch_dir(), s.consumer);
+    const char *gate = gate_new();
     fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3s");
     fixture_set(f, "TXBOX_BROKER_TIMEOUT", "4s");
     test_process *old = scene_start(&s, "old");
     scene_publish(&s, .id = "0", .key = "k0", .body = textf("await %s", gate));
     scene_send(&s, 1, 99, 5, "");
     broker_flush(f->broker);
-    wait_until(access(textf("%s.reached", gate), F_OK) == 0);
+    gate_wait_for_handler(gate);
     process_freeze(old);
-    scratch_file(s.consumer, "");
+    gate_open(gate);
 
     test_process *new = scene_start(&s, "new");
     wait_for_applied(f->db, 100);
-    assert_contains(process_log(new), "backend.ended");
+    process_wait_for_log(new, "backend.ended");
     process_thaw(old);
     scene_send(&s, 100, 100, 5, "");
     broker_flush(f->broker);

@@ -1,21 +1,6 @@
 /* Starting, stopping, pausing and watching a consumer. */
 #include "scene.h"
 
-#include <unistd.h>
-
-static int listen_for_probes(fixture *f)
-{
-    int port = free_port();
-    fixture_set(f, "TXBOX_HTTP_LISTEN", textf("127.0.0.1:%d", port));
-    return port;
-}
-
-static bool has_metric(int port, const char *line)
-{
-    http_reply reply = http_get(port, "/metrics");
-    return reply.status == 200 && strstr(reply.body, line) != NULL;
-}
-
 static void assert_refused(run_result result, int code, const char *cause)
 {
     assert_contains(result.err, cause);
@@ -41,7 +26,7 @@ static void start_up_ends_with_the_cause(fixture *f)
 static void a_database_outage_is_waited_out_and_spends_no_attempt(fixture *f)
 {
     scene s = scene_set(f, 1);
-    int port = listen_for_probes(f);
+    int port = fixture_serve_http(f);
     test_proxy *proxy = proxy_to(f->db->url);
     fixture_set(f, "TXBOX_DATABASE_URL", proxy->url);
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
@@ -71,13 +56,13 @@ static void a_database_outage_is_waited_out_and_spends_no_attempt(fixture *f)
 static void sigterm_finishes_and_acks_what_has_started(fixture *f)
 {
     scene s = scene_set(f, 1);
-    const char *gate = textf("%s/%s", scratch_dir(), s.consumer);
+    const char *gate = gate_new();
     test_process *consumer = scene_start(&s, "one");
     scene_publish(&s, .id = "1", .key = "a", .body = textf("await %s", gate));
-    wait_until(access(textf("%s.reached", gate), F_OK) == 0);
+    gate_wait_for_handler(gate);
     process_signal(consumer, SIGTERM);
     wait_for_text(f->db, "draining", "SELECT phase FROM txbox.instance");
-    scratch_file(s.consumer, "");
+    gate_open(gate);
 
     assert_int_equal(process_wait(consumer), 0);
     assert_string_equal(applied_ids(f->db), "1");
@@ -102,11 +87,12 @@ static void settings_and_pausing_take_effect_while_it_runs(fixture *f)
 static void a_full_parking_table_pauses_intake_visibly(fixture *f)
 {
     scene s = scene_set(f, 1);
-    int port = listen_for_probes(f);
+    int port = fixture_serve_http(f);
     fixture_set(f, "TXBOX_PARKING_MAX_SIZE", "1KiB");
     test_process *consumer = scene_start(&s, "one");
     scene_publish(&s, .id = "1", .key = "a", .body = textf("reject %2000s", ""));
-    wait_until(has_metric(port, textf("txbox_consumer_paused{consumer=\"%s\"} 1", s.consumer)));
+    http_wait_for_text(port, "/metrics",
+                       textf("txbox_consumer_paused{consumer=\"%s\"} 1", s.consumer));
     scene_publish(&s, .id = "2", .key = "b", .body = "");
     assert_contains(process_log(consumer), "parking.max_size");
     wait_until(strstr(txbox_output(f, "status", "--json"), "parking.max_size") != NULL);
@@ -122,7 +108,7 @@ static void a_stuck_handler_takes_neither_workers_nor_room_from_another(fixture 
     enum { STUCK = 9000 };
     scene s = scene_set(f, 1);
     const char *other = broker_new_consumer_topic(f->broker, 1);
-    const char *gate = textf("%s/%s", scratch_dir(), s.consumer);
+    const char *gate = gate_new();
     fixture_set(f, "OTHER_TOPIC", other);
     fixture_set(f, "TXBOX_HANDLER_MAIN_WORKERS", "2");
     fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "5m");
@@ -136,7 +122,7 @@ static void a_stuck_handler_takes_neither_workers_nor_room_from_another(fixture 
     assert_in_range(sql_int(f->db, "SELECT count(*) FROM pg_stat_activity WHERE datname = "
                                    "current_database() AND application_name = 'txbox worker'"),
                     3, 5);
-    scratch_file(s.consumer, "");
+    gate_open(gate);
     wait_for_applied(f->db, STUCK + 1);
     assert_once_and_in_order(f->db, STUCK + 1);
 }
@@ -144,9 +130,10 @@ static void a_stuck_handler_takes_neither_workers_nor_room_from_another(fixture 
 static void outcomes_are_counted_and_logged_without_payloads(fixture *f)
 {
     scene s = scene_set(f, 1);
-    int port = listen_for_probes(f);
+    int port = fixture_serve_http(f);
     test_process *consumer = scene_start(&s, "one");
     scene_publish(&s, .id = "1", .body = "retry 1");
+    wait_for_applied(f->db, 1); /* or either of the next two could claim the id */
     scene_publish(&s, .id = "1", .body = "retry 1");
     scene_publish(&s, .id = "1", .body = "other bytes");
     scene_publish(&s, .id = "2", .key = "a", .body = "exec SELECT 'secret'::int");
@@ -154,7 +141,7 @@ static void outcomes_are_counted_and_logged_without_payloads(fixture *f)
     for (const char *const *count = LIST("applied\"} 1", "duplicate\"} 1", "conflict\"} 1",
                                          "retried\"} 1", "dead\"} 2", "held\"} 1", "degraded\"} 0");
          *count != NULL; count++)
-        wait_until(has_metric(port, textf("outcome=\"%s\n", *count)));
+        http_wait_for_text(port, "/metrics", textf("outcome=\"%s\n", *count));
     assert_contains(process_log(consumer), "message.retry");
     assert_contains(process_log(consumer), "attempt=1 time_left_ms=");
     assert_contains(process_log(consumer), "22P02");

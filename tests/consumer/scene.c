@@ -2,6 +2,8 @@
 
 #include "script.h"
 
+#include <unistd.h>
+
 scene scene_set(fixture *f, int partitions)
 {
     scene s = {f, broker_new_consumer(f->broker), broker_new_consumer_topic(f->broker, partitions)};
@@ -11,6 +13,12 @@ scene scene_set(fixture *f, int partitions)
     fixture_set(f, "TXBOX_RETRY_DELAY", "10ms");
     fixture_set(f, "TXBOX_INSTANCE_HEARTBEAT", "100ms");
     return s;
+}
+
+void scene_run_one_at_a_time(const scene *s)
+{
+    if (s->f->broker->is_kafka)
+        fixture_set(s->f, "TXBOX_KAFKA_OPTION_GROUP_INSTANCE_ID", "only");
 }
 
 test_process *scene_start(const scene *s, const char *instance)
@@ -29,6 +37,21 @@ void scene_send(const scene *s, int first, int count, int keys, const char *body
         snprintf(key, sizeof key, "k%d", n % keys);
         broker_send(s->f->broker, .topic = s->topic, .id = id, .key = key, .body = body);
     }
+}
+
+const char *gate_new(void)
+{
+    return textf("%s/%s", scratch_dir(), unique_name("gate"));
+}
+
+void gate_wait_for_handler(const char *gate)
+{
+    wait_until(unlink(textf("%s.reached", gate)) == 0);
+}
+
+void gate_open(const char *gate)
+{
+    scratch_file(strrchr(gate, '/') + 1, "");
 }
 
 void wait_for_applied(test_db *db, int64_t count)

@@ -13,6 +13,9 @@ typedef struct {
 /* Makes the tables, a topic and a consumer's name. Nothing runs yet. */
 scene scene_set(fixture *f, int partitions);
 
+/* On Kafka, lets each process take the place of the last without waiting out its session. */
+void scene_run_one_at_a_time(const scene *s);
+
 /* Returns once messages will reach it. */
 test_process *scene_start(const scene *s, const char *instance);
 
@@ -20,6 +23,12 @@ test_process *scene_start(const scene *s, const char *instance);
 void scene_send(const scene *s, int first, int count, int keys, const char *body);
 
 #define scene_publish(s, ...) broker_publish((s)->f->broker, .topic = (s)->topic, __VA_ARGS__)
+
+/* A path for a script's `await`. */
+const char *gate_new(void);
+/* Until a handler has come to the gate, since the last call. */
+void gate_wait_for_handler(const char *gate);
+void gate_open(const char *gate);
 
 void wait_for_applied(test_db *db, int64_t count);
 

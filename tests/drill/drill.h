@@ -37,6 +37,7 @@ typedef struct {
     int rig;
     unsigned seed;
     int rate; /* messages a second */
+    const char *attempt_timeout;
 } drill_plan;
 
 typedef struct {

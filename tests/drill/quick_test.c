@@ -4,6 +4,9 @@
 static void run_quick_faults(fixture *f, int broker)
 {
     drill_plan plan = {.rig = broker | ONE_NODE | ROOMY_DISK | NO_ELDERS, .seed = 1, .rate = 1000};
+    /* A consumer stays frozen for as long as the faults within take. In a handler, a freeze that
+     * outlasts the timeout rightly costs an attempt. */
+    plan.attempt_timeout = "20s";
     drill_run(drill_start(f, plan), (drill_schedule){.times = 1, .quick_only = true});
 }
 

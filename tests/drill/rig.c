@@ -12,7 +12,6 @@ static const char *const settings[][2] = {
     {"TXBOX_BROKER_TIMEOUT", "3s"},
     {"TXBOX_RELAY_LEASE", "1s"},
     {"TXBOX_RELAY_KEEP", "10s"},
-    {"TXBOX_ATTEMPT_TIMEOUT", "5s"},
     {"TXBOX_RETRY_DELAY", "10ms"},
     {"TXBOX_RETRY_MAX_ATTEMPTS", "4"},
     {"TXBOX_WORKERS", "2"},
@@ -131,6 +130,8 @@ drill *drill_start(fixture *f, drill_plan plan)
     start_broker(d);
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         fixture_set(f, settings[i][0], settings[i][1]);
+    fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT",
+                plan.attempt_timeout != NULL ? plan.attempt_timeout : "5s");
     /* Only a soak runs for long enough to need its claims to expire. */
     if (!(plan.rig & NO_ELDERS))
         fixture_set(f, "TXBOX_CLAIM_RETENTION", "15s");

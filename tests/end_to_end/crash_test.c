@@ -54,8 +54,9 @@ static void every_message_is_applied_once_and_in_order_across_kills(fixture *f)
 
     /* A last message of each key comes after any duplicate of that key. */
     sql(f->db,
-        "SELECT txbox.publish(topic => '%s', key => key, payload => '%d') FROM entry GROUP BY key",
-        l.topic, MESSAGES / KEYS);
+        "SELECT txbox.publish(topic => '%s', key => writer || '-' || n, payload => '%d') "
+        "FROM generate_series(0, %d) writer, generate_series(0, %d) n",
+        l.topic, MESSAGES / KEYS, WRITERS - 1, KEYS_PER_WRITER - 1);
     wait_for_int(f->db, KEYS, "SELECT count(*) FROM entry WHERE number = %d", MESSAGES / KEYS);
     assert_int_equal(process_stop(relay), 0);
     assert_int_equal(process_stop(consumer), 0);

@@ -34,8 +34,10 @@ static void the_consumer_may_start_before_the_relay_and_the_topic(fixture *f)
 }
 
 /* Starts both programs with no server up, and then the servers in the order given. */
-static void start_servers_last(const ledger *l, test_server *first, test_server *second)
+static void start_servers_last(const ledger *l, const char *key, test_server *first,
+                               test_server *second)
 {
+    ledger_publish(l, l->f->db, key, 1);
     server_do(first, "stop");
     server_do(second, "stop");
     test_process *relay = ledger_start_relay(l), *consumer = ledger_start_consumer(l);
@@ -43,24 +45,18 @@ static void start_servers_last(const ledger *l, test_server *first, test_server 
     process_wait_for_log(consumer, "\n");
     server_do(first, "start");
     server_do(second, "start");
+
+    ledger_publish(l, l->f->db, key, 2);
+    ledger_wait_for(l, key, "1 2");
+    assert_int_equal(process_stop(relay), 0);
+    assert_int_equal(process_stop(consumer), 0);
 }
 
-static void the_broker_may_start_last(fixture *f)
+static void either_server_may_start_last(fixture *f)
 {
     ledger l = ledger_create(f);
-    ledger_publish(&l, f->db, "a", 1);
-    start_servers_last(&l, f->db_server, f->broker_server);
-    ledger_publish(&l, f->db, "a", 2);
-    ledger_wait_for(&l, "a", "1 2");
-}
-
-static void the_database_may_start_last(fixture *f)
-{
-    ledger l = ledger_create(f);
-    ledger_publish(&l, f->db, "a", 1);
-    start_servers_last(&l, f->broker_server, f->db_server);
-    ledger_publish(&l, f->db, "a", 2);
-    ledger_wait_for(&l, "a", "1 2");
+    start_servers_last(&l, "a", f->db_server, f->broker_server);
+    start_servers_last(&l, "b", f->broker_server, f->db_server);
 }
 
 int main(void)
@@ -68,8 +64,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         broker_test(the_relay_may_start_before_the_consumer_has_ever_run),
         broker_test(the_consumer_may_start_before_the_relay_and_the_topic),
-        on_both_brokers(the_broker_may_start_last, PRIVATE_DATABASE | PRIVATE_BROKER),
-        on_both_brokers(the_database_may_start_last, PRIVATE_DATABASE | PRIVATE_BROKER),
+        on_both_brokers(either_server_may_start_last, PRIVATE_DATABASE | PRIVATE_BROKER),
     };
     return run_fixture_tests(tests);
 }

@@ -114,34 +114,18 @@ static void the_largest_envelope_crosses_the_broker_as_a_cloud_event(fixture *f)
     assert_string_equal(message_header(message, "2554"), "");
 }
 
-static test_db *database_in(fixture *f, const char *encoding)
-{
-    const char *name = unique_name("encoded");
-    sql(db_as_superuser(f->db),
-        "CREATE DATABASE %s OWNER %s TEMPLATE template0 ENCODING '%s' LOCALE 'C'", name,
-        f->db->name, encoding);
-    return db_migrate(db_connect(url_with_path(f->db->url, name)));
-}
-
-static void drop_database(test_db *superuser, test_db *db)
-{
-    sql(superuser, "DROP DATABASE %s (FORCE)", PQdb(db->conn));
-}
-
 static void text_is_measured_and_sent_as_utf8_in_any_database(fixture *f)
 {
-    test_db *latin = database_in(f, "LATIN1");
+    test_db *latin = db_migrate(db_create_encoded(f->db, "LATIN1"));
     sql(latin, "SELECT txbox.publish('t', 'k', chr(233))");
     assert_string_equal(sql_text(latin, "SELECT payload FROM txbox.outbox"), "\\xc3a9");
     assert_contains(
         sql_error(latin, "SELECT txbox.publish('t', 'k', '', id => repeat(chr(233), 200))"),
         "id is over the limit");
-    drop_database(db_as_superuser(f->db), latin);
 
     /* The relay could never read such a row. */
-    test_db *unchecked = database_in(f, "SQL_ASCII");
+    test_db *unchecked = db_migrate(db_create_encoded(f->db, "SQL_ASCII"));
     assert_contains(sql_error(unchecked, "SELECT txbox.publish('t', chr(255), '')"), "22021");
-    drop_database(db_as_superuser(f->db), unchecked);
 }
 
 static void publishing_makes_its_own_commit_durable(fixture *f)

@@ -22,7 +22,7 @@ static void stop_log_writer(fixture *f)
 
 static void it_waits_for_the_database_and_rides_out_restarts_and_crashes(fixture *f)
 {
-    int port = serve_http(f);
+    int port = fixture_serve_http(f);
     flow *stream = flow_new(f, 100);
     flow_publish(stream, f->db, 100);
     server_do(f->db_server, "stop");
@@ -170,13 +170,20 @@ static void leave_work_undone(fixture *f, flow *stream, flow *late)
     flow_publish(stream, f->db, 100);
 }
 
+/* Returns the old one. */
+static test_db *move_to_empty_database(fixture *f, const char *server_url)
+{
+    test_db *old = f->db;
+    f->db = db_create(server_url);
+    return old;
+}
+
 static void move_and_carry_on(fixture *f, const char *server_url)
 {
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
-    test_db *restored = db_create(server_url), *writer = db_connect(restored->url);
-    copy_database(f->db, restored, "");
-    f->db = restored;
+    test_db *source = move_to_empty_database(f, server_url), *writer = db_connect(f->db->url);
+    copy_database(source, f->db, "");
 
     flow_publish(stream, f->db, 50);
     sql(writer, "BEGIN");
@@ -203,8 +210,7 @@ static void a_restore_that_is_under_way_is_waited_for(fixture *f)
 {
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
-    test_db *source = f->db;
-    f->db = db_create(shared_postgres_url());
+    test_db *source = move_to_empty_database(f, shared_postgres_url());
     copy_database(source, f->db, "--section=pre-data --section=data");
     assert_contains(sql_error(f->db, "SELECT txbox.recover_positions()"), "a restore is under way");
     process_wait_for_log(start_relay(f, "new"), "outage.began");
@@ -217,8 +223,7 @@ static void a_sequence_left_behind_stops_the_route_until_it_is_repaired(fixture 
 {
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
-    test_db *source = f->db;
-    f->db = db_create(shared_postgres_url());
+    test_db *source = move_to_empty_database(f, shared_postgres_url());
     copy_database(source, f->db, "");
     sql(f->db, "SELECT setval('txbox.outbox_seq', 1, false)");
     flow_publish(stream, f->db, 500); /* so the sequence alone no longer shows it */

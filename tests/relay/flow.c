@@ -58,6 +58,11 @@ void flow_expect_all(flow *stream)
 
 test_process *start_relay(fixture *f, const char *name)
 {
+    return start_txbox(f, "relay", "--instance-name", name, "--relay-lease", "30s");
+}
+
+test_process *start_relay_on_short_lease(fixture *f, const char *name)
+{
     return start_txbox(f, "relay", "--instance-name", name, "--relay-lease", "2s");
 }
 
@@ -76,11 +81,4 @@ void wait_until_passed(fixture *f)
 void wait_for_parked(fixture *f, const char *state, int64_t count)
 {
     wait_for_int(f->db, count, "SELECT count(*) FROM txbox.parked WHERE state LIKE '%s'", state);
-}
-
-int serve_http(fixture *f)
-{
-    int port = free_port();
-    fixture_set(f, "TXBOX_HTTP_LISTEN", textf("127.0.0.1:%d", port));
-    return port;
 }

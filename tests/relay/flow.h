@@ -28,8 +28,10 @@ void flow_publish_for(flow *stream, test_db *db, int count, const char *deliver_
 void flow_expect_first(flow *stream, int64_t count);
 void flow_expect_all(flow *stream);
 
-/* With a lease short enough to wait for. */
+/* With a lease that outlasts a stall of the machine: a lapse would send messages twice. */
 test_process *start_relay(fixture *f, const char *name);
+/* For a relay that another must take over from. */
+test_process *start_relay_on_short_lease(fixture *f, const char *name);
 
 void wait_for_leader(fixture *f, const char *name);
 
@@ -37,6 +39,3 @@ void wait_for_leader(fixture *f, const char *name);
 void wait_until_passed(fixture *f);
 
 void wait_for_parked(fixture *f, const char *state, int64_t count);
-
-/* Turns on the probes and metrics of the relays started from now on, and returns their port. */
-int serve_http(fixture *f);

@@ -31,7 +31,7 @@ static void a_standby_takes_over_after_sigterm_without_waiting_for_the_lease(fix
 static void a_standby_takes_over_after_a_crash(fixture *f)
 {
     flow *stream = flow_new(f, 200);
-    test_process *first = start_relay(f, "a");
+    test_process *first = start_relay_on_short_lease(f, "a");
     wait_for_leader(f, "a");
     start_standby(f, "b");
     flow_publish(stream, f->db, 3000);
@@ -116,7 +116,7 @@ static void the_lease_outlasts_a_slow_broker_and_a_slow_query(fixture *f)
     test_proxy *network = proxy_to(f->broker->url);
     fixture_set(f, "TXBOX_BROKER_URL", network->url);
     proxy_silence(network);
-    test_process *relay = start_relay(f, "a");
+    test_process *relay = start_relay_on_short_lease(f, "a");
     assert_renews_the_lease(f, "a");
 
     test_db *blocker = db_connect(f->db->url);
@@ -136,7 +136,7 @@ static void a_leader_that_alone_cannot_reach_the_broker_is_relieved(fixture *f)
     proxy_cut(of_leader);
     proxy_cut(of_standby);
     fixture_set(f, "TXBOX_BROKER_URL", of_leader->url);
-    start_relay(f, "a");
+    start_txbox(f, "relay", "--instance-name", "a");
     wait_for_leader(f, "a");
     flow_publish(stream, f->db, 20);
 
@@ -195,7 +195,7 @@ static void a_wedged_route_loses_its_lease_and_fails_the_liveness_probe(fixture 
     start_relay(f, "b");
     flow_publish(stream, f->db, 1);
     flow_expect_all(stream);
-    wait_until(strstr(http_get(port, "/livez").body, "route default: wedged") != NULL);
+    http_wait_for_text(port, "/livez", "route default: wedged");
     let_go(thread);
     wait_until(http_get(port, "/livez").status == 200);
 }

@@ -19,6 +19,16 @@ static void limit_size(fixture *f, const char *topic, int bytes)
                   textf("application:set_env(rabbit, max_message_size, %d).", bytes));
 }
 
+/* Repeats of other keys may come in between. */
+static const char *next_id_of_key(fixture *f, const char *topic, const char *key)
+{
+    for (;;) {
+        const test_message *message = broker_read(f->broker, topic);
+        if (strcmp(message->key, key) == 0)
+            return message->id;
+    }
+}
+
 static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *f)
 {
     flow *others = flow_new(f, 20);
@@ -51,11 +61,8 @@ static void a_refused_message_is_a_dead_letter_that_holds_only_its_key(fixture *
     wait_for_parked(f, "dead", 2);
 
     txbox_output(f, "dlq", "discard", "--route", "default", "--id", "big", "--yes");
-    const test_message *message;
-    while (strcmp((message = broker_read(f->broker, topic))->key, "held") != 0)
-        continue;
-    assert_string_equal(message->id, "second");
-    assert_string_equal(broker_read(f->broker, topic)->id, "third");
+    assert_string_equal(next_id_of_key(f, topic, "held"), "second");
+    assert_string_equal(next_id_of_key(f, topic, "held"), "third");
     wait_for_int(f->db, 0, "SELECT count(*) FROM txbox.held_key");
     assert_int_equal(process_stop(relay), 0);
 }
@@ -193,7 +200,7 @@ static void a_parked_message_is_parked_once_across_kills_and_rewinds(fixture *f)
 {
     flow *stream = flow_on(f->broker, unique_name("later"), 10);
     flow_publish(stream, f->db, 5000);
-    test_process *relay = start_relay(f, "r");
+    test_process *relay = start_relay_on_short_lease(f, "r");
     wait_for_text(f->db, "t", "SELECT count(*) > 0 FROM txbox.parked");
     process_kill(relay);
     start_relay(f, "r");

@@ -78,7 +78,7 @@ static void nothing_is_lost_or_reordered_across_kills(fixture *f)
     for (int round = 0; round < 3; round++) {
         flow_publish(many, f->db, 6000);
         flow_publish(hot, f->db, 200);
-        test_process *relay = start_relay(f, "r");
+        test_process *relay = start_relay_on_short_lease(f, "r");
         flow_expect_first(many, many->published - 4000);
         process_kill(relay);
         sql(f->db, "UPDATE txbox.lease SET expires_at = now()");
@@ -104,7 +104,7 @@ static void a_clean_restart_sends_no_duplicates(fixture *f)
 static void an_idle_relay_writes_only_its_lease(fixture *f)
 {
     flow *stream = flow_new(f, 1);
-    start_relay(f, "r");
+    start_txbox(f, "relay");
     flow_publish(stream, f->db, 1);
     wait_until_passed(f);
 
@@ -164,7 +164,7 @@ static void cloudevents_use_the_brokers_header_names(fixture *f)
 
 static void metrics_count_what_was_sent(fixture *f)
 {
-    int port = serve_http(f);
+    int port = fixture_serve_http(f);
     flow *stream = flow_new(f, 2);
     flow_publish(stream, f->db, 7);
     start_txbox(f, "relay");
@@ -176,7 +176,7 @@ static void metrics_count_what_was_sent(fixture *f)
                   "txbox_relay_latency_seconds_count{route=\"default\"} 7",
                   "txbox_relay_backlog_messages{route=\"default\"} 0");
          *line != NULL; line++)
-        wait_until(strstr(http_get(port, "/metrics").body, *line) != NULL);
+        http_wait_for_text(port, "/metrics", *line);
 }
 
 static void memory_does_not_follow_the_backlog(fixture *f)

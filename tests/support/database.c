@@ -50,8 +50,12 @@ test_db *db_as_superuser(const test_db *db)
 
 static void drop_database(void *name)
 {
+    sql(db_connect(shared_postgres_url()), "DROP DATABASE %s WITH (FORCE)", (char *)name);
+}
+
+static void drop_roles(void *name)
+{
     test_db *server = db_connect(shared_postgres_url());
-    sql(server, "DROP DATABASE %s WITH (FORCE)", (char *)name);
     sql(server, "DROP ROLE %s",
         sql_text(server,
                  "SELECT string_agg(rolname, ',') FROM pg_roles WHERE starts_with(rolname, '%s')",
@@ -67,13 +71,25 @@ test_db *db_create(const char *server_url)
     PQfinish(server->conn);
     server->conn = NULL;
     /* A private server may be down by the end, and goes with all its data anyway. */
-    if (url_is_in("TXBOX_TEST_POSTGRES_URL", server_url))
+    if (url_is_in("TXBOX_TEST_POSTGRES_URL", server_url)) {
+        defer(drop_roles, (void *)name);
         defer(drop_database, (void *)name);
+    }
 
     const char *superuser_url = url_with_path(server_url, name);
     test_db *db = db_connect(url_with_user(superuser_url, name));
     db->superuser_url = superuser_url;
     return db;
+}
+
+test_db *db_create_encoded(const test_db *db, const char *encoding)
+{
+    const char *name = unique_name("encoded");
+    sql(db_as_superuser(db),
+        "CREATE DATABASE %s OWNER %s TEMPLATE template0 ENCODING '%s' LOCALE 'C'", name, db->name,
+        encoding);
+    defer(drop_database, (void *)name);
+    return db_connect(url_with_path(db->url, name));
 }
 
 test_db *db_migrate(test_db *db)

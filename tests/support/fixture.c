@@ -56,6 +56,13 @@ void fixture_set(fixture *f, const char *name, const char *value)
     f->variables[f->variable_count++] = textf("%s=%s", name, value);
 }
 
+int fixture_serve_http(fixture *f)
+{
+    int port = free_port();
+    fixture_set(f, "TXBOX_HTTP_LISTEN", textf("127.0.0.1:%d", port));
+    return port;
+}
+
 const char *const *fixture_environment(const fixture *f)
 {
     const char **list = test_memory((f->variable_count + 4) * sizeof *list), **next = list;

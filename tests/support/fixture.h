@@ -48,6 +48,9 @@ enum {
 void fixture_set(fixture *f, const char *name, const char *value);
 const char *const *fixture_environment(const fixture *f);
 
+/* Turns on the probes and metrics of the next program, and returns their port. */
+int fixture_serve_http(fixture *f);
+
 #define start_program(f, ...) process_start(LIST(__VA_ARGS__), fixture_environment(f))
 #define run_program(f, ...) process_run(LIST(__VA_ARGS__), fixture_environment(f), NULL)
 #define start_txbox(f, ...) start_program(f, TXBOX_PROGRAM, __VA_ARGS__)

@@ -45,6 +45,17 @@ http_reply http_get(int port, const char *path)
     return http_request("GET", port, path, NULL, NULL);
 }
 
+void http_wait_for_text(int port, const char *path, const char *part)
+{
+    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+        const char *body = http_get(port, path).body;
+        if (strstr(body, part) != NULL)
+            return;
+        if (!wait_goes_on(&wait))
+            fail_test("%s never showed \"%s\":\n%.20000s", path, part, body);
+    }
+}
+
 http_reply http_post(int port, const char *path, const char *body)
 {
     return http_request("POST", port, path, NULL, body != NULL ? body : "");

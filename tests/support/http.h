@@ -13,4 +13,6 @@ http_reply http_request(const char *method, int port, const char *path, const ch
 http_reply http_get(int port, const char *path);
 http_reply http_post(int port, const char *path, const char *body);
 
+void http_wait_for_text(int port, const char *path, const char *part);
+
 #endif

@@ -150,6 +150,23 @@ static void delete_made_topic(void *topic)
     delete_topic(((made_topic *)topic)->owner, ((made_topic *)topic)->name);
 }
 
+static int64_t end_offset(kafka *k, const char *topic, int partition)
+{
+    int64_t low, high;
+    wait_until(rd_kafka_query_watermark_offsets(k->producer, topic, partition, &low, &high,
+                                                METADATA_TIMEOUT_MS) == 0);
+    return high;
+}
+
+static int64_t count_messages(void *self, const char *topic)
+{
+    kafka *k = self;
+    int64_t count = 0;
+    for (int partition = partitions_of(k->producer, topic); partition-- > 0;)
+        count += end_offset(k, topic, partition);
+    return count;
+}
+
 static void create_topic(void *self, const char *name, int partitions, const char *const *config,
                          bool readable)
 {
@@ -166,7 +183,8 @@ static void create_topic(void *self, const char *name, int partitions, const cha
     check(admin_answer(queue), "create a topic");
     if (k->tidy)
         defer(delete_made_topic, test_copy(&(made_topic){k, name}, sizeof(made_topic)));
-    partitions_of(k->producer, name);
+    /* A leader is named before it is ready. It could refuse one batch and then take the next. */
+    count_messages(k, name);
 }
 
 void kafka_configure_topic(test_broker *broker, const char *topic, const char *const *config)
@@ -194,23 +212,6 @@ static bool reaches_consumer(void *self, const char *consumer)
     (void)self;
     (void)consumer;
     return true;
-}
-
-static int64_t end_offset(kafka *k, const char *topic, int partition)
-{
-    int64_t low, high;
-    wait_until(rd_kafka_query_watermark_offsets(k->producer, topic, partition, &low, &high,
-                                                METADATA_TIMEOUT_MS) == 0);
-    return high;
-}
-
-static int64_t count_messages(void *self, const char *topic)
-{
-    kafka *k = self;
-    int64_t count = 0;
-    for (int partition = partitions_of(k->producer, topic); partition-- > 0;)
-        count += end_offset(k, topic, partition);
-    return count;
 }
 
 static int64_t backlog(void *self, const char *consumer, const char *topic)
