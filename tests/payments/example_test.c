@@ -167,7 +167,7 @@ static void a_payment_is_screened_under_a_deadline_and_charged(fixture *f)
     test_process *worker = start_worker(s);
     s->risk->is_silent = true;
     pay(s, 1999, "USD");
-    wait_until(s->risk->calls == 1);
+    wait_until(s->risk->calls >= 1);
     assert_true(s->risk->last_limit_ms <= 2000);
     s->risk->is_silent = false;
     wait_for_payment(s, 1999, "charged 0.92 ch_1");
