@@ -100,7 +100,7 @@ txbox_report send_one(txbox_sink *sink, txbox_message *msg)
 
 void store(txbox_sink *sink, txbox_message *msg)
 {
-    txbox_report report = send_one(sink, msg);
+    txbox_report report = verdict_on(sink, msg);
     if (report.verdict != TXBOX_SENT_STORED)
         fail_test("verdict %d: %s", report.verdict, report.error != NULL ? report.error : "");
 }

@@ -24,7 +24,10 @@ txbox_error sink_refusal(const txbox_settings *settings);
 /* Sends them all at once, and returns their reports in the same order. */
 const txbox_report *send_all(txbox_sink *sink, txbox_message *const *messages, size_t count);
 txbox_report send_one(txbox_sink *sink, txbox_message *msg);
+
+/* A slow Kafka may get it twice. */
 void store(txbox_sink *sink, txbox_message *msg);
+
 void assert_verdict(txbox_report report, txbox_verdict verdict, const char *reason);
 
 typedef struct {

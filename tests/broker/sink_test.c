@@ -12,7 +12,7 @@ static void every_message_is_reported_once_and_arrives(fixture *f)
     const txbox_report *reports = send_all(sink, messages, COUNT);
     for (size_t i = 0; i < COUNT; i++)
         if (reports[i].verdict != TXBOX_SENT_STORED)
-            assert_int_equal(verdict_on(sink, messages[i]).verdict, TXBOX_SENT_STORED);
+            store(sink, messages[i]);
 
     bool *seen = test_memory(COUNT);
     for (size_t distinct = 0; distinct < COUNT;) {
@@ -40,8 +40,7 @@ static void the_largest_payload_passes(fixture *f)
 {
     const char *topic = broker_new_topic(f->broker, 1), *payload = filler(TXBOX_PAYLOAD_MAX);
     txbox_sink *sink = open_sink(settings_for(f, NULL));
-    assert_int_equal(verdict_on(sink, message_of(topic, "k", "1", payload)).verdict,
-                     TXBOX_SENT_STORED);
+    store(sink, message_of(topic, "k", "1", payload));
     const test_message *read = broker_read(f->broker, topic);
     assert_int_equal(read->size, TXBOX_PAYLOAD_MAX);
     assert_true(memcmp(read->body, payload, TXBOX_PAYLOAD_MAX) == 0);
@@ -55,8 +54,7 @@ static void a_missing_destination_blocks_only_itself_and_clears(fixture *f)
     txbox_report report = verdict_on(sink, early);
     assert_int_equal(report.verdict, TXBOX_SENT_BLOCKED);
     assert_true(*report.reason != '\0' && *report.error != '\0');
-    assert_int_equal(verdict_on(sink, message_of(present, "k", "1", "body")).verdict,
-                     TXBOX_SENT_STORED);
+    store(sink, message_of(present, "k", "1", "body"));
 
     broker_create_topic(f->broker, missing, 1, NULL);
     wait_until(verdict_on(sink, early).verdict == TXBOX_SENT_STORED);
@@ -69,8 +67,7 @@ static void an_impossible_topic_is_refused_and_harms_nothing(fixture *f)
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     assert_int_equal(verdict_on(sink, message_of(filler(256), "k", "1", "body")).verdict,
                      TXBOX_SENT_REFUSED);
-    assert_int_equal(verdict_on(sink, message_of(topic, "k", "2", "body")).verdict,
-                     TXBOX_SENT_STORED);
+    store(sink, message_of(topic, "k", "2", "body"));
 }
 
 static void a_sink_fills_up_and_closes_with_messages_pending(fixture *f)

@@ -40,7 +40,7 @@ static void a_message_comes_back_byte_for_byte(fixture *f)
     sent->type = txbox_bytes_of("order.placed");
     sent->headers = txbox_buffer_bytes(headers);
     sent->published_at_us = INT64_C(1600000000) * 1000000;
-    assert_int_equal(verdict_on(open_sink(s.settings), sent).verdict, TXBOX_SENT_STORED);
+    store(open_sink(s.settings), sent);
 
     const txbox_message *got = receive(s.reader).message;
     assert_true(txbox_bytes_equal(got->topic, sent->topic));
@@ -58,9 +58,10 @@ static void absent_and_empty_stay_different(fixture *f)
     txbox_sink *sink = open_sink(s.settings);
     for (int empty = 0; empty < 2; empty++) {
         const char *value = empty ? "" : NULL;
-        assert_int_equal(verdict_on(sink, message_of(s.topic, value, "1", value)).verdict,
-                         TXBOX_SENT_STORED);
-        const txbox_message *got = receive(s.reader).message;
+        const char *id = textf("%d", empty);
+        store(sink, message_of(s.topic, value, id, value));
+        const txbox_message *got;
+        wait_until(txbox_bytes_are((got = receive(s.reader).message)->id, id));
         assert_true(txbox_bytes_are(got->key, value));
         assert_true(txbox_bytes_are(got->payload, value));
         assert_null(got->type.data);

@@ -19,8 +19,7 @@ static void assert_works(fixture *f, const char *const *more)
 {
     const txbox_settings *settings = settings_for(f, more);
     const char *topic = broker_new_topic(f->broker, 1);
-    assert_int_equal(verdict_on(open_sink(settings), message_of(topic, "k", "1", "body")).verdict,
-                     TXBOX_SENT_STORED);
+    store(open_sink(settings), message_of(topic, "k", "1", "body"));
     reader *r = open_reader(settings, broker_new_consumer(f->broker), topic);
     assert_string_equal(receive(r).message->id.data, "1");
     close_reader(r);

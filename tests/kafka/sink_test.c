@@ -60,8 +60,7 @@ static void a_hot_key_has_many_pending_again_after_a_refusal(fixture *f)
     const char *topic = small_topic(f, 1);
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     txbox_message *msg = message_of(topic, "k", "1", "body");
-    store(sink, msg);
-    assert_true(txbox_sink_can_follow(sink, msg));
+    wait_until((store(sink, msg), txbox_sink_can_follow(sink, msg)));
     assert_int_equal(verdict_on(sink, message_of(topic, "k", "2", filler(2 * LIMIT))).verdict,
                      TXBOX_SENT_REFUSED);
     assert_false(txbox_sink_can_follow(sink, msg));
@@ -88,6 +87,15 @@ static void a_compacted_topic_refuses_only_what_has_no_key(fixture *f)
     assert_null(broker_read(f->broker, topic)->body);
 }
 
+/* Passes over repeats of earlier messages, which have other ids. */
+static const test_message *store_and_read(fixture *f, txbox_sink *sink, txbox_message *msg)
+{
+    store(sink, msg);
+    const test_message *read;
+    wait_until(txbox_bytes_are(msg->id, (read = broker_read(f->broker, msg->topic.data))->id));
+    return read;
+}
+
 /* Kafka's own Utils.murmur2 gives these keys the hashes -973932308, -790332482 and 479470107. */
 static void keys_are_placed_as_the_java_client_places_them(fixture *f)
 {
@@ -96,8 +104,8 @@ static void keys_are_placed_as_the_java_client_places_them(fixture *f)
     const char *topic = broker_new_topic(f->broker, 7);
     txbox_sink *sink = open_sink(settings_for(f, NULL));
     for (size_t i = 0; i < 6; i++) {
-        store(sink, message_of(topic, keys[i % 3], "1", "body"));
-        assert_int_equal(broker_read(f->broker, topic)->partition, (hashes[i % 3] & INT32_MAX) % 7);
+        txbox_message *msg = message_of(topic, keys[i % 3], textf("%zu", i), "body");
+        assert_int_equal(store_and_read(f, sink, msg)->partition, (hashes[i % 3] & INT32_MAX) % 7);
     }
 }
 
@@ -115,10 +123,10 @@ static void messages_without_a_key_are_spread(fixture *f)
 /* Returns the header that carries the time when the record's timestamp does not. */
 static const char *send_aged(fixture *f, const char *topic, int64_t published_ms)
 {
-    txbox_message *msg = message_of(topic, "k", "1", "body");
+    txbox_message *msg = message_of(topic, "k", unique_name("id"), "body");
     msg->published_at_us = published_ms * 1000;
-    assert_int_equal(verdict_on(open_sink(settings_for(f, NULL)), msg).verdict, TXBOX_SENT_STORED);
-    return message_header(broker_read(f->broker, topic), "txbox-published-at");
+    txbox_sink *sink = open_sink(settings_for(f, NULL));
+    return message_header(store_and_read(f, sink, msg), "txbox-published-at");
 }
 
 static void the_timestamp_is_the_time_of_publishing_only_where_that_is_safe(fixture *f)
