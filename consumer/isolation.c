@@ -31,8 +31,7 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
         .make_immediate = names ? txbox_format("SET CONSTRAINTS %s IMMEDIATE", names) : NULL,
         .newest_trigger = txbox_row_int(rows, 0, NEWEST_TRIGGER),
         .code_version = txbox_row_int(rows, 0, CODE_VERSION),
-        /* A pooler makes up the process id that it gives its clients. */
-        .is_direct = txbox_row_int(rows, 0, BACKEND) == PQbackendPID(txbox_db_conn(db)),
+        .backend = txbox_row_int(rows, 0, BACKEND),
         .is_utf8 = txbox_row_bool(rows, 0, IS_UTF8),
     };
     PQclear(rows);
@@ -55,7 +54,7 @@ static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pip
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "RESET ALL");
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "RESET ROLE"); /* which is not among "all" */
     /* A pooler passes the client's encoding on with SET. */
-    if (!isolation->is_utf8 && !isolation->is_direct)
+    if (!isolation->is_utf8 && !txbox_pipeline_is_direct(pipeline))
         txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET client_encoding = 'UTF8'");
 }
 

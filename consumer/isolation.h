@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "consumer/pipeline.h"
+#include "core/store/pipeline.h"
 
 /* A group gives up on a lock long before PostgreSQL looks for a deadlock. */
 #define TXBOX_SHARED_LOCK_TIMEOUT "200ms"
@@ -18,7 +18,7 @@ enum { TXBOX_ALONE_LOCK_TIMEOUT_MS = 2000 };
 /* Starts as {0}. */
 typedef struct {
     int64_t expires_ms;
-    bool is_direct;       /* no pooler is in between */
+    int64_t backend;      /* the process that answered */
     bool is_utf8;         /* the database's encoding */
     bool hides_settings;  /* a statement can change a setting without saying so */
     bool defers;          /* there are deferrable constraints */

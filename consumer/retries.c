@@ -131,8 +131,10 @@ static bool ends_its_line(const txbox_batch *batch, size_t i)
 txbox_code txbox_retries_load_sequel(txbox_session *session, const txbox_batch *batch, size_t room,
                                      txbox_job **sequel, txbox_error *err)
 {
+    /* The batch's own jobs are about to make room. Some is left for the other lines that are due. */
+    int64_t max_rows = (int64_t)(room + batch->settled) - 2 * ROOM_MIN;
     txbox_array keys = {0}, fronts = {0};
-    for (size_t i = 0; i < batch->settled; i++) {
+    for (size_t i = 0; i < batch->settled && max_rows > 0; i++) {
         if (ends_its_line(batch, i))
             txbox_array_add_bigint(&keys, batch->jobs[i]->key_hash);
     }
@@ -143,10 +145,8 @@ txbox_code txbox_retries_load_sequel(txbox_session *session, const txbox_batch *
                             (int64_t)session->consumer->owner, txbox_array_value(&keys));
     for (int row = 0; row < PQntuples(rows); row++)
         txbox_array_add_bigint(&fronts, txbox_row_int(rows, row, 0));
-    /* The batch's own jobs are about to make room. */
     if (fronts.count > 0)
-        rc = txbox_jobs_load(session->consumer, session->db, &fronts,
-                             (int64_t)(room / 2 + batch->settled), sequel, err);
+        rc = txbox_jobs_load(session->consumer, session->db, &fronts, max_rows, sequel, err);
     PQclear(rows);
     txbox_array_free(&fronts);
     txbox_array_free(&keys);

@@ -73,7 +73,7 @@ txbox_code txbox_session_connect(txbox_session *session, bool *was_working, txbo
     if (rc != TXBOX_OK)
         txbox_db_disconnect(session->db);
     else if (is_new)
-        txbox_pipeline_reset(session->pipeline, session->isolation.is_direct);
+        txbox_pipeline_reset(session->pipeline, session->isolation.backend);
     return rc;
 }
 

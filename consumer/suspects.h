@@ -13,7 +13,7 @@
 #pragma once
 
 #include "consumer/job.h"
-#include "consumer/pipeline.h"
+#include "core/store/pipeline.h"
 
 /* One process's knowledge. Safe to share between threads. */
 typedef struct txbox_suspects txbox_suspects;

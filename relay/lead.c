@@ -66,7 +66,8 @@ static txbox_code begin_term(leader *self, txbox_error *err)
     txbox_db_set_deadline(route->db, txbox_now_ms() + patience_ms(route));
     txbox_trip_begin(route->db);
     txbox_db_queue(route->db, "SELECT txbox.evict_writer($1, $2)", route->id, route->relay_id);
-    txbox_db_queue(route->db, "SELECT * FROM txbox.begin_term($1, $2)", route->id, route->relay_id);
+    txbox_db_queue(route->db, "SELECT *, pg_backend_pid() FROM txbox.begin_term($1, $2)", route->id,
+                   route->relay_id);
     txbox_trip_send(route->db);
     PGresult *rows;
     txbox_code rc = txbox_trip_finish(route->db, &rows, err);
@@ -76,7 +77,7 @@ static txbox_code begin_term(leader *self, txbox_error *err)
         return rc;
 
     snprintf(self->term.token, sizeof self->term.token, "%s", txbox_row_text(rows, 0, 0));
-    txbox_reader_init(&self->reader,
+    txbox_reader_init(&self->reader, route->db, txbox_row_int(rows, 0, 5),
                       (txbox_position){txbox_row_text(rows, 0, 1), txbox_row_text(rows, 0, 2),
                                        txbox_row_int(rows, 0, 3)});
     if (txbox_row_bool(rows, 0, 4))
@@ -134,8 +135,8 @@ static txbox_code finish_read(leader *self, txbox_error *err)
     int64_t now_us = txbox_now_us(), longest_us = self->route->settings.relay_poll_ms * 1000;
     if (found)
         self->found_at_us = now_us;
-    int64_t pause_us = MIN(MAX((now_us - self->found_at_us) / 4, POLL_MIN_US), longest_us);
-    self->read_at_us = found ? now_us : now_us + pause_us;
+    int64_t pause_us = MIN(MAX((now_us - self->found_at_us) / 8, POLL_MIN_US), longest_us);
+    self->read_at_us = self->reader.hi != 0 ? now_us : now_us + pause_us;
     self->is_caught_up = !found;
     return TXBOX_OK;
 }
@@ -265,8 +266,7 @@ static txbox_code save_progress(leader *self, txbox_error *err)
     if (self->reader.is_busy) {
         if (!txbox_trip_has_answer(self->term.db, WAIT_MAX_US / 1000))
             return TXBOX_OK;
-        self->reader.is_busy = false;
-        rc = txbox_trip_finish(self->term.db, NULL, err);
+        rc = txbox_reader_abandon(&self->reader, err);
     }
     if (rc == TXBOX_OK && (txbox_checkpoint_pass_stored(&self->term) || self->term.trail.has_moved))
         rc = txbox_checkpoint_write(&self->term, err);
@@ -310,8 +310,7 @@ txbox_code txbox_lead(txbox_route *route, txbox_error *err)
     if (rc == TXBOX_OK)
         rc = work(&self, err);
 
-    if (self.reader.is_busy)
-        txbox_db_disconnect(route->db);
+    txbox_db_disconnect(route->db);   /* with any query under way, and its prepared statements */
     txbox_sender_close(&self.sender); /* first: it borrows the window's messages */
     txbox_window_free(self.term.window);
     txbox_trail_free(&self.term.trail);

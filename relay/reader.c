@@ -2,12 +2,11 @@
 
 #include "core/base/memory.h"
 #include "core/store/row.h"
-#include "core/store/trip.h"
 #include "relay/intake.h"
 
 #include <jansson.h>
 
-enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 4096, PAGE_BYTES = 2 * 1024 * 1024 };
+enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 2048, PAGE_BYTES = 2 * 1024 * 1024 };
 
 /* The columns of txbox.read_page(), and then those that txbox.read_batch() adds. */
 enum { SEQ, PUBLISHED_AT, DELIVER_AT, TOPIC, ID, KEY, TYPE, HEADERS, PAYLOAD, CUR, LO, HI, LATE };
@@ -18,9 +17,11 @@ static void replace(char **text, const char *value)
     *text = value != NULL ? txbox_strdup(value) : NULL;
 }
 
-void txbox_reader_init(txbox_reader *reader, txbox_position position)
+void txbox_reader_init(txbox_reader *reader, txbox_db *db, int64_t backend, txbox_position position)
 {
-    *reader = (txbox_reader){.last = position.last, .page_rows = PAGE_ROWS_MAX};
+    *reader = (txbox_reader){
+        .last = position.last, .page_rows = PAGE_ROWS_MAX, .pipeline = txbox_pipeline_new(db)};
+    txbox_pipeline_reset(reader->pipeline, backend);
     replace(&reader->prev, position.prev);
     replace(&reader->cur, position.last > 0 ? position.cur : NULL);
 }
@@ -30,23 +31,32 @@ void txbox_reader_free(txbox_reader *reader)
     free(reader->prev);
     free(reader->cur);
     free(reader->late);
+    txbox_pipeline_free(reader->pipeline);
 }
 
 void txbox_reader_start(txbox_reader *reader, txbox_term *term)
 {
     if (txbox_window_count(term->window) == 0)
         reader->scheduled_from_us = 0;
-    txbox_trip_begin(term->db);
+    txbox_pipeline *pipeline = reader->pipeline;
+    txbox_pipeline_begin(pipeline);
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
     if (reader->hi == 0)
-        txbox_db_queue(term->db, "SELECT * FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8)",
-                       term->route_id, term->token, reader->prev, reader->cur, reader->last,
-                       reader->page_rows, PAGE_BYTES, reader->scheduled_from_us);
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SELECT * FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+                             term->route_id, term->token, reader->prev, reader->cur, reader->last,
+                             reader->page_rows, PAGE_BYTES, reader->recent_size,
+                             reader->scheduled_from_us);
     else
-        txbox_db_queue(
-            term->db, "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX,
+            "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
             term->route_id, term->token, reader->prev, reader->cur, reader->lo, reader->hi,
-            reader->late, reader->last, reader->page_rows, PAGE_BYTES, reader->scheduled_from_us);
-    txbox_trip_send(term->db);
+            reader->late, reader->last, reader->page_rows, PAGE_BYTES, reader->recent_size,
+            reader->scheduled_from_us);
+    txbox_pipeline_keep(pipeline, &reader->answer);
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "COMMIT");
+    txbox_db_send(term->db);
     reader->is_busy = true;
 }
 
@@ -130,11 +140,20 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     size_t count = 0, room = MIN(txbox_intake_room(term), (size_t)row_count);
     txbox_entry *entries = txbox_alloc(room + 1, sizeof *entries);
     txbox_buffer headers = {0};
+    bool is_oversized = false;
+    reader->recent_size = 0;
     for (; row < row_count && count < room; row++) {
-        if (!PQgetisnull(rows, row, TOPIC))
-            entries[count++] = read_entry(rows, row, &headers);
+        if (!PQgetisnull(rows, row, TOPIC)) {
+            if ((is_oversized = PQgetisnull(rows, row, ID)))
+                break;
+            entries[count] = read_entry(rows, row, &headers);
+            size_t size = txbox_message_size(entries[count++].message);
+            reader->recent_size = MAX(reader->recent_size, (int64_t)size);
+        }
         reader->last = txbox_row_int(rows, row, SEQ);
     }
+    if (is_oversized)
+        reader->recent_size = INT32_MAX;
     txbox_buffer_free(&headers);
     note_scheduled(reader, entries, count);
     txbox_code rc = txbox_intake_admit(term, entries, count, err);
@@ -147,18 +166,34 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     note_page(reader, term, ends_batch);
     if (ends_batch)
         close_batch(reader);
-    else /* rows that were cut for their size, or for want of room, were wasted work */
+    else if (!is_oversized) /* rows that were cut for their size, or for want of room, were wasted
+                               work */
         reader->page_rows = MIN(MAX(row + row / 2, PAGE_ROWS_MIN), PAGE_ROWS_MAX);
     return TXBOX_OK;
+}
+
+static txbox_code receive(txbox_reader *reader, txbox_error *err)
+{
+    reader->is_busy = false;
+    txbox_code rc = txbox_pipeline_finish(reader->pipeline, err);
+    if (rc != TXBOX_OK)
+        txbox_pipeline_rollback(reader->pipeline);
+    return rc;
+}
+
+txbox_code txbox_reader_abandon(txbox_reader *reader, txbox_error *err)
+{
+    txbox_code rc = receive(reader, err);
+    PQclear(reader->answer);
+    return rc;
 }
 
 txbox_code txbox_reader_finish(txbox_reader *reader, txbox_term *term, bool *found,
                                txbox_error *err)
 {
-    reader->is_busy = false;
     *found = true;
-    PGresult *rows;
-    txbox_code rc = txbox_trip_finish(term->db, &rows, err);
+    txbox_code rc = receive(reader, err);
+    PGresult *rows = reader->answer;
     bool has_bounds = reader->hi == 0;
     if (rc == TXBOX_OK && has_bounds)
         *found = take_bounds(reader, term, rows);

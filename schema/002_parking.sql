@@ -122,6 +122,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = 
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     line record;
+    woken bigint[];
 BEGIN
     FOR line IN
         SELECT held.key_hash, held.front, head.number, head.place, head.is_asleep
@@ -141,9 +142,13 @@ BEGIN
             WHERE owner = owner_id AND key_hash = line.key_hash;
         END IF;
         IF line.is_asleep THEN
-            UPDATE txbox.parked SET due_at = clock_timestamp() WHERE number = line.number;
+            woken := woken || line.number;
         END IF;
     END LOOP;
+    -- Together, because a statement on this table is slow to start.
+    IF woken IS NOT NULL THEN
+        UPDATE txbox.parked SET due_at = clock_timestamp() WHERE number = ANY (woken);
+    END IF;
 END $$;
 
 -- Locks the keys, holding those that were free, and returns the ones that were.
@@ -214,8 +219,9 @@ DECLARE
     head txbox.parked;
     follower record;
     followers bigint[];
-    -- An equal share each, so that one long line cannot starve the others.
-    share int := greatest(max_rows / greatest(cardinality(numbers), 1), 1);
+    -- An equal share each, so that one long line cannot starve the others. A line costs as much as
+    -- several followers do, so where there are many lines some wait for the next call.
+    share int := greatest(max_rows / greatest(cardinality(numbers), 1), 32);
 BEGIN
     FOREACH wanted IN ARRAY numbers LOOP
         EXIT WHEN max_rows <= 0 OR max_bytes <= 0;

@@ -71,6 +71,16 @@ LANGUAGE sql AS $$
     WHERE route = route_id
 $$;
 
+-- True if every commit that can be seen is known to be as safe as a synchronous one.
+CREATE FUNCTION txbox.wal_is_flushed() RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN current_setting('synchronous_standby_names') = ''
+           AND pg_current_wal_insert_lsn() <= pg_current_wal_flush_lsn();
+EXCEPTION WHEN OTHERS THEN
+    RETURN false;  -- a managed service may withhold these functions
+END $$;
+
 -- Finds the bounds of a batch; `hi` is NULL if it is empty. With no `resumed` snapshot it takes a
 -- new one. `late` lists the writers that were running at `prev`: only they have rows below `lo`.
 CREATE FUNCTION txbox.open_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
@@ -108,14 +118,27 @@ BEGIN
 
     -- A writer with synchronous_commit off shows rows that a crash would undo. Once this
     -- transaction has committed, they are on disk.
-    IF hi IS NOT NULL THEN
+    IF hi IS NOT NULL AND NOT txbox.wal_is_flushed() THEN
         PERFORM setval('txbox.flush_mark', 1),
                 CASE WHEN current_setting('synchronous_commit') = 'off'
                      THEN set_config('synchronous_commit', 'on', true) END;
     END IF;
 END $$;
 
--- The batch's next rows after `last`, in sequence order. It is inlined, and takes its caller's plan
+-- The late writers' rows between `last` and `lo`. It is not inlined, so a batch that has none does
+-- not pay for starting its scans.
+CREATE FUNCTION txbox.late_rows(late xid8[], last bigint, lo bigint, max_rows int)
+RETURNS SETOF txbox.outbox
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT early.* FROM unnest(late) writer,
+    LATERAL (SELECT * FROM txbox.outbox WHERE (xid, seq) > (writer, last) AND xid <= writer
+             ORDER BY xid, seq LIMIT max_rows) early
+    WHERE early.seq < lo ORDER BY early.seq LIMIT max_rows;
+END $$;
+
+-- The batch's next rows after `last`, in sequence order. Both functions take their caller's plan
 -- settings.
 CREATE FUNCTION txbox.batch_rows(prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
                                  late xid8[], last bigint, max_rows int)
@@ -125,10 +148,8 @@ LANGUAGE sql STABLE AS $$
     SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload,
            coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0)
                + coalesce(octet_length(key), 0)
-    FROM ((SELECT early.* FROM unnest(late) writer,
-           LATERAL (SELECT * FROM txbox.outbox WHERE (xid, seq) > (writer, last) AND xid <= writer
-                    ORDER BY xid, seq LIMIT max_rows) early
-           WHERE last < lo - 1 AND early.seq < lo ORDER BY early.seq LIMIT max_rows)
+    FROM ((SELECT * FROM txbox.late_rows(late, last, lo, max_rows)
+           WHERE late IS NOT NULL AND last < lo - 1)
           UNION ALL
           (SELECT * FROM txbox.outbox
            WHERE seq > greatest(last, lo - 1) AND seq <= hi
@@ -140,11 +161,14 @@ $$;
 -- Those rows, as far as `max_bytes` allows. A row for another route comes with no topic or payload,
 -- so that the work of one call is bounded.
 --
+-- Measuring a page reads it twice. If rows of `recent_size` would fit, that is skipped, and a row
+-- far over its share comes with no id or payload: the caller stops there, and asks again.
+--
 -- `deliver_at` is NULL if the row may go at once. One whose time has come still may not pass those
 -- that were due no later: the parked ones, and from `scheduled_from_us` those about to be parked.
 CREATE FUNCTION txbox.read_page(route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot,
                                 lo bigint, hi bigint, late xid8[], last bigint, max_rows int,
-                                max_bytes bigint, scheduled_from_us bigint)
+                                max_bytes bigint, recent_size bigint, scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
@@ -156,9 +180,15 @@ DECLARE
     takes_all boolean := led.topics = '{*}' AND led.after_seq = 0;
     waits_from timestamptz :=
         least(clock_timestamp(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us');
+    max_size bigint := 2 ^ 31;
 BEGIN
+    IF late IS NULL THEN
+        max_rows := least(max_rows, hi - greatest(last, lo - 1));
+    END IF;
+    IF recent_size * max_rows <= max_bytes THEN
+        max_size := 2 * max_bytes / greatest(max_rows, 1);
     -- A running total costs more than all the rest, so only a page that is too large pays for it.
-    IF (SELECT sum(size) FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) > max_bytes
+    ELSIF (SELECT sum(size) FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) > max_bytes
     THEN
         SELECT count(*) INTO max_rows
         FROM (SELECT sum(size) FILTER (WHERE txbox.route_takes(led, seq, topic))
@@ -173,16 +203,19 @@ BEGIN
                 WHEN deliver_at >= least(waits_from, (
                     SELECT due_at FROM txbox.parked WHERE owner = route_id AND due_at IS NOT NULL
                     ORDER BY due_at LIMIT 1)) THEN deliver_at END,
-           CASE WHEN is_taken THEN topic END, id, CASE WHEN is_taken THEN key END, type,
-           CASE WHEN is_taken THEN headers::text END, CASE WHEN is_taken THEN payload END
+           CASE WHEN is_taken THEN topic END, CASE WHEN is_sent THEN id END,
+           CASE WHEN is_sent THEN key END, type,
+           CASE WHEN is_sent THEN headers::text END, CASE WHEN is_sent THEN payload END
     FROM (SELECT *, takes_all OR txbox.route_takes(led, seq, topic) AS is_taken
-          FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page;
+          FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page,
+    LATERAL (SELECT is_taken AND size <= max_size AS is_sent) fit;
 END $$;
 
 -- Opens a batch and reads its first page, which saves most messages a round trip. The first row has
 -- only the bounds.
 CREATE FUNCTION txbox.read_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
-                                 last bigint, max_rows int, max_bytes bigint, scheduled_from_us bigint)
+                                 last bigint, max_rows int, max_bytes bigint, recent_size bigint,
+                                 scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea,
                cur text, lo bigint, hi bigint, late text)
@@ -199,6 +232,6 @@ BEGIN
         RETURN QUERY
         SELECT page.*, NULL::text, NULL::bigint, NULL::bigint, NULL::text
         FROM txbox.read_page(route_id, term_token, prev, cur::pg_snapshot, lo, hi, late::xid8[],
-                             last, max_rows, max_bytes, scheduled_from_us) page;
+                             last, max_rows, max_bytes, recent_size, scheduled_from_us) page;
     END IF;
 END $$;

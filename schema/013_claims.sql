@@ -90,12 +90,12 @@ CREATE FUNCTION txbox.unclaim_ids(owner_id int, ids bytea[], conflicts bigint[])
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    FOR n IN 1 .. cardinality(ids) LOOP
-        DELETE FROM txbox.claim
-        WHERE owner = owner_id
-          AND id = CASE WHEN conflicts[n] = 0 THEN txbox.claim_id(ids[n])
-                        ELSE txbox.conflict_id(ids[n], conflicts[n]) END;
-    END LOOP;
+    DELETE FROM txbox.claim WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM txbox.claim
+                WHERE owner = owner_id
+                  AND id = CASE WHEN conflict = 0 THEN txbox.claim_id(given_id)
+                                ELSE txbox.conflict_id(given_id, conflict) END)
+        FROM unnest(ids, conflicts) given (given_id, conflict)));
 END $$;
 
 -- Gives a replayed message the id that it lacked, or drops it if that id has been applied.

@@ -114,7 +114,7 @@ BEGIN
           AND place >= (SELECT front FROM txbox.held_key
                         WHERE owner = owner_id AND key_hash = found.key_hash)
         ORDER BY place DESC LIMIT 1) ahead ON true
-    WHERE coalesce(extract(epoch FROM found.failed_at) * 1000000, 0) = wanted.failed_at_us
+    WHERE coalesce(found.failed_at, 'epoch') = 'epoch'::timestamptz + wanted.failed_at_us * interval '1 us'
       AND CASE WHEN ahead.number IS NULL THEN found.due_at <= clock_timestamp()
                ELSE found.state = 'waiting' AND ahead.number = ANY (numbers) END
     ORDER BY wanted.n;

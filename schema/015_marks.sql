@@ -9,7 +9,7 @@ CREATE UNLOGGED TABLE txbox.mark (
     cause text,                               -- a signal's name, or 'hung', from the dying process
     id_hashes bigint[] NOT NULL,
     PRIMARY KEY (process, number)
-);
+) WITH (toast_tuple_target = 8160);  -- hashes do not compress
 
 -- Run by the holder of a suspect's claim. If an earlier trial ended in a death, it is guilty.
 -- Otherwise this records a trial, provided that the evidence so far is more than one silent death.

@@ -5,9 +5,10 @@ static const int64_t POSTGRES_EPOCH_US = 946684800LL * 1000000;
 
 txbox_bytes txbox_row_bytes(const PGresult *rows, int row, int column)
 {
-    if (PQgetisnull(rows, row, column))
+    int size = PQgetlength(rows, row, column);
+    if (size == 0 && PQgetisnull(rows, row, column))
         return (txbox_bytes){0};
-    return (txbox_bytes){PQgetvalue(rows, row, column), (size_t)PQgetlength(rows, row, column)};
+    return (txbox_bytes){PQgetvalue(rows, row, column), (size_t)size};
 }
 
 const char *txbox_row_text(const PGresult *rows, int row, int column)

@@ -1,5 +1,5 @@
-/* A worker's statements on their way to PostgreSQL: prepared once, sent without waiting, and each
- * traced to its author if it fails.
+/* A busy connection's statements on their way to PostgreSQL: prepared once, sent without waiting,
+ * and each traced to its author if it fails.
  *
  * Behind a pooler a named statement would not survive its transaction, so there only a statement
  * that repeats back to back is parsed once.
@@ -8,7 +8,7 @@
 
 #include "core/store/db.h"
 
-/* An author is a message's position in its group, or one of these. */
+/* An author is a message's position in a consumer's group, or one of these. */
 enum { TXBOX_BY_TXBOX = -1, TXBOX_BY_ANY_MESSAGE = -2 };
 
 typedef struct txbox_pipeline txbox_pipeline;
@@ -16,8 +16,11 @@ typedef struct txbox_pipeline txbox_pipeline;
 txbox_pipeline *txbox_pipeline_new(txbox_db *db);
 void txbox_pipeline_free(txbox_pipeline *pipeline);
 
-/* Call on each new connection. */
-void txbox_pipeline_reset(txbox_pipeline *pipeline, bool is_direct);
+/* Call on each new connection. `backend` is what pg_backend_pid() says there. */
+void txbox_pipeline_reset(txbox_pipeline *pipeline, int64_t backend);
+
+/* True if no pooler is in between. */
+bool txbox_pipeline_is_direct(const txbox_pipeline *pipeline);
 
 /* Call before each transaction. */
 void txbox_pipeline_begin(txbox_pipeline *pipeline);
@@ -43,6 +46,9 @@ bool txbox_pipeline_is_full(const txbox_pipeline *pipeline);
 
 /* Runs what is queued, and reports the first error. */
 txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err);
+
+/* The second half of that, after txbox_db_send(). */
+txbox_code txbox_pipeline_finish(txbox_pipeline *pipeline, txbox_error *err);
 
 /* Ends a failed transaction, whatever is still queued. */
 void txbox_pipeline_rollback(txbox_pipeline *pipeline);

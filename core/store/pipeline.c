@@ -1,4 +1,4 @@
-#include "consumer/pipeline.h"
+#include "core/store/pipeline.h"
 
 #include "core/base/clock.h"
 #include "core/base/memory.h"
@@ -75,11 +75,17 @@ void txbox_pipeline_free(txbox_pipeline *pipeline)
     free(pipeline);
 }
 
-void txbox_pipeline_reset(txbox_pipeline *pipeline, bool is_direct)
+void txbox_pipeline_reset(txbox_pipeline *pipeline, int64_t backend)
 {
     forget_prepared(pipeline);
-    pipeline->is_direct = is_direct;
+    /* A pooler makes up the process id that it gives its clients. */
+    pipeline->is_direct = backend == PQbackendPID(txbox_db_conn(pipeline->db));
     pipeline->expected_count = 0;
+}
+
+bool txbox_pipeline_is_direct(const txbox_pipeline *pipeline)
+{
+    return pipeline->is_direct;
 }
 
 static void expect(txbox_pipeline *pipeline, int author)
@@ -230,6 +236,11 @@ static txbox_code receive_all(txbox_pipeline *pipeline, txbox_error *err)
 txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err)
 {
     txbox_db_send(pipeline->db);
+    return txbox_pipeline_finish(pipeline, err);
+}
+
+txbox_code txbox_pipeline_finish(txbox_pipeline *pipeline, txbox_error *err)
+{
     txbox_code rc = receive_all(pipeline, err);
     if (rc != TXBOX_OK && pipeline->has_unconfirmed)
         pipeline->expires_ms = 0;
