@@ -39,8 +39,6 @@ install(FILES packaging/systemd/txbox-relay.service DESTINATION lib/systemd/syst
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples packaging TYPE DOC USE_SOURCE_PERMISSIONS
         REGEX "/(debian|node_modules|completion\\.bash|manual\\.sh)$" EXCLUDE)
-# docs/performance.md links to it, for the settings that the peers were given.
-install(FILES bench/driver/goals.py DESTINATION "${CMAKE_INSTALL_DOCDIR}/bench/driver")
 
 # The man page is made by running the program.
 if(NOT CMAKE_CROSSCOMPILING)

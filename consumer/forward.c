@@ -1,12 +1,12 @@
 #include "consumer/forward.h"
 
 #include "consumer/forward.sql.h"
-#include "core/base/health.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/metrics.h"
 #include "core/base/thread.h"
 #include "core/broker/sink.h"
+#include "core/service/health.h"
 #include "core/store/row.h"
 #include "core/store/schema.h"
 #include "core/store/trip.h"

@@ -32,7 +32,7 @@ static bool holds_its_key(const txbox_job *job)
         return job->is_in_line &&
                (job->fate == TXBOX_FATE_STALE || job->fate == TXBOX_FATE_SET_BACK);
     return job->key_hash != 0 &&
-           (job->fate == TXBOX_FATE_HELD ||
+           (job->fate == TXBOX_FATE_WAITING ||
             (job->fate == TXBOX_FATE_SET_BACK && !job->ruling->setback.releases_key));
 }
 
@@ -103,7 +103,7 @@ static step decide_fate(txbox_group *group, txbox_job *job)
     else if (txbox_job_screen(job, group->settings))
         job->fate = TXBOX_FATE_SET_BACK;
     else if (job->spills || is_held(group, job))
-        job->fate = TXBOX_FATE_HELD;
+        job->fate = TXBOX_FATE_WAITING;
     else
         return run_handler(group, job);
     return STEP_NEXT;

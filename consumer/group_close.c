@@ -61,7 +61,7 @@ static void keep_to_ascii(char *text)
 static const txbox_setback *setback_of(const txbox_group *group, txbox_job *job)
 {
     static const txbox_setback follower = {0};
-    if (job->fate == TXBOX_FATE_HELD)
+    if (job->fate == TXBOX_FATE_WAITING)
         return &follower;
     if (!group->session->isolation.is_utf8) {
         keep_to_ascii(job->ruling->reason);
@@ -77,7 +77,7 @@ static void queue_setbacks(const txbox_group *group, int64_t owner)
     txbox_parking_batch batch = {0};
     for (size_t i = 0; i < group->reached; i++) {
         txbox_job *job = group->jobs[i];
-        if (job->fate != TXBOX_FATE_HELD && job->fate != TXBOX_FATE_SET_BACK)
+        if (job->fate != TXBOX_FATE_WAITING && job->fate != TXBOX_FATE_SET_BACK)
             continue;
         if (job->number == 0) {
             txbox_parking_add(&batch, job->message, 0, setback_of(group, job));

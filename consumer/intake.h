@@ -2,7 +2,7 @@
 #pragma once
 
 #include "consumer/pool.h"
-#include "core/base/health.h"
+#include "core/service/health.h"
 #include "core/service/service.h"
 
 /* All of it is borrowed. */

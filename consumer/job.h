@@ -11,7 +11,7 @@ typedef enum {
     TXBOX_FATE_APPLIED,
     TXBOX_FATE_DEGRADED,  /* applied by a fallback */
     TXBOX_FATE_DUPLICATE, /* its id was already claimed */
-    TXBOX_FATE_HELD,      /* parked behind its key, or because it waited too long in memory */
+    TXBOX_FATE_WAITING,   /* parked behind its key, or because it waited too long in memory */
     TXBOX_FATE_SET_BACK,  /* parked, or parked again, by its ruling */
     TXBOX_FATE_PUT_BACK,  /* unclaimed, to wait in memory for the retry that it follows */
     TXBOX_FATE_STALE,     /* a parked row that is no longer next, and stays as it is */

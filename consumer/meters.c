@@ -6,10 +6,10 @@
 
 #include <inttypes.h>
 
-typedef enum { APPLIED, DEGRADED, DUPLICATE, CONFLICT, RETRIED, POSTPONED, HELD, DEAD } outcome;
+typedef enum { APPLIED, DEGRADED, DUPLICATE, CONFLICT, RETRIED, POSTPONED, WAITING, DEAD } outcome;
 
 static const char *const outcome_names[TXBOX_METERED_OUTCOMES] = {
-    "applied", "degraded", "duplicate", "conflict", "retried", "postponed", "held", "dead",
+    "applied", "degraded", "duplicate", "conflict", "retried", "postponed", "waiting", "dead",
 };
 
 void txbox_meters_init(txbox_meters *meters, const txbox_consumer *consumer)
@@ -69,7 +69,7 @@ void txbox_meters_report(const txbox_meters *meters, txbox_job *const *jobs, siz
         counts[APPLIED] += job->fate == TXBOX_FATE_APPLIED;
         counts[DEGRADED] += job->fate == TXBOX_FATE_DEGRADED;
         counts[DUPLICATE] += job->fate == TXBOX_FATE_DUPLICATE;
-        counts[HELD] += job->fate == TXBOX_FATE_HELD;
+        counts[WAITING] += job->fate == TXBOX_FATE_WAITING;
         counts[CONFLICT] += job->conflicts;
         if (job->fate == TXBOX_FATE_SET_BACK)
             counts[report_setback(meters, job)]++;

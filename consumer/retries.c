@@ -131,7 +131,8 @@ static bool ends_its_line(const txbox_batch *batch, size_t i)
 txbox_code txbox_retries_load_sequel(txbox_session *session, const txbox_batch *batch, size_t room,
                                      txbox_job **sequel, txbox_error *err)
 {
-    /* The batch's own jobs are about to make room. Some is left for the other lines that are due. */
+    /* The batch's own jobs are about to make room. Some is left for the other lines that are due.
+     */
     int64_t max_rows = (int64_t)(room + batch->settled) - 2 * ROOM_MIN;
     txbox_array keys = {0}, fronts = {0};
     for (size_t i = 0; i < batch->settled && max_rows > 0; i++) {

@@ -94,7 +94,7 @@ bool txbox_rows_bool(const txbox_rows *rows, size_t row, size_t column)
            text[0] == 't';
 }
 
-const void *txbox_rows_bytes(const txbox_rows *rows, size_t row, size_t column, size_t *size)
+const void *txbox_rows_bytea(const txbox_rows *rows, size_t row, size_t column, size_t *size)
 {
     txbox_bytes bytes = txbox_bytes_of(txbox_rows_text(rows, row, column));
     if (bytes.data != NULL && PQftype(rows->result, (int)column) == BYTEA_OID) {

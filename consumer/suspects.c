@@ -161,7 +161,8 @@ void txbox_marks_settle(txbox_marks *marks, txbox_db *db, txbox_job *const *jobs
 {
     marks->oldest = marks->next;
     for (size_t i = 0; i < count; i++) {
-        bool is_unproven = jobs[i]->fate == TXBOX_FATE_HELD || jobs[i]->fate == TXBOX_FATE_STALE ||
+        bool is_unproven = jobs[i]->fate == TXBOX_FATE_WAITING ||
+                           jobs[i]->fate == TXBOX_FATE_STALE ||
                            jobs[i]->fate == TXBOX_FATE_PUT_BACK;
         if (!is_unproven && txbox_marks_suspicion(marks, jobs[i]) != TXBOX_UNSUSPECTED)
             forget(marks->suspects, db, jobs[i]);

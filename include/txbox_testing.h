@@ -22,8 +22,8 @@ typedef enum {
     TXBOX_TEST_APPLIED,
     TXBOX_TEST_DEGRADED, /* applied by a fallback */
     TXBOX_TEST_DUPLICATE,
-    TXBOX_TEST_HELD,    /* behind an earlier message of its key */
-    TXBOX_TEST_WAITING, /* to run again when the clock has advanced */
+    TXBOX_TEST_WAITING,  /* behind an earlier message of its key */
+    TXBOX_TEST_RETRYING, /* to run again when the clock has advanced */
     TXBOX_TEST_DEAD,
 } txbox_test_fate;
 

@@ -64,7 +64,7 @@ static void plan(txbox_term *term, const txbox_entry *entry, changes *planned)
         txbox_array_add_bigint(&planned->to_unpark, entry->parked_number);
     if (is_parked)
         term->unpark_debt -= term->unpark_debt > 0;
-    else if (entry->state == TXBOX_ENTRY_HELD)
+    else if (entry->state == TXBOX_ENTRY_WAITING)
         term->unpark_debt += 2;
     if (is_stored)
         return;
@@ -73,7 +73,7 @@ static void plan(txbox_term *term, const txbox_entry *entry, changes *planned)
     txbox_setback setback = setback_of(entry);
     if (!is_parked || entry->was_scheduled)
         txbox_parking_add(&planned->to_park, entry->message, entry->seq, &setback);
-    else if (entry->state != TXBOX_ENTRY_HELD)
+    else if (entry->state != TXBOX_ENTRY_WAITING)
         txbox_parking_queue_repark(term->db, term->route_id, entry->parked_number, &setback);
     planned->dead += entry->state == TXBOX_ENTRY_REFUSED;
     planned->parked += entry->state != TXBOX_ENTRY_REFUSED && !is_parked;

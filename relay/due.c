@@ -18,7 +18,7 @@ enum {
 };
 
 /* The columns of sql_take_due. */
-enum { NUMBER, SEQ, ATTEMPTS, WAS_SCHEDULED, PUBLISHED_AT, TOPIC, KEY, ID, TYPE, HEADERS, PAYLOAD };
+enum { NUMBER, SEQ, ATTEMPTS, WAS_SCHEDULED, MESSAGE };
 
 txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
 {
@@ -39,15 +39,7 @@ txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
 
 static txbox_entry read_entry(const PGresult *rows, int row)
 {
-    txbox_message view = {
-        .topic = txbox_row_bytes(rows, row, TOPIC),
-        .key = txbox_row_bytes(rows, row, KEY),
-        .id = txbox_row_bytes(rows, row, ID),
-        .type = txbox_row_bytes(rows, row, TYPE),
-        .headers = txbox_row_bytes(rows, row, HEADERS),
-        .payload = txbox_row_bytes(rows, row, PAYLOAD),
-        .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
-    };
+    txbox_message view = txbox_row_message(rows, row, MESSAGE);
     return (txbox_entry){.message = txbox_message_copy(&view),
                          .key_hash = txbox_message_key_hash(&view),
                          .seq = txbox_row_int(rows, row, SEQ),

@@ -1,9 +1,9 @@
 #include "relay/relay.h"
 
 #include "core/base/clock.h"
-#include "core/base/health.h"
 #include "core/base/log.h"
 #include "core/base/waker.h"
+#include "core/service/health.h"
 #include "core/service/service.h"
 #include "core/service/signals.h"
 #include "core/store/schema.h"

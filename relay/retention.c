@@ -1,11 +1,11 @@
 #include "relay/retention.h"
 
 #include "core/base/clock.h"
-#include "core/base/health.h"
 #include "core/base/log.h"
 #include "core/base/metrics.h"
 #include "core/base/thread.h"
 #include "core/base/waker.h"
+#include "core/service/health.h"
 #include "core/store/row.h"
 #include "core/store/schema.h"
 #include "core/store/trip.h"

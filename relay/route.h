@@ -1,9 +1,9 @@
 /* A route in this process: a thread that stands by, or leads it term after term. */
 #pragma once
 
-#include "core/base/health.h"
 #include "core/base/waker.h"
 #include "core/resilience/token_bucket.h"
+#include "core/service/health.h"
 #include "core/store/db.h"
 
 #include <pthread.h>

@@ -22,7 +22,7 @@ txbox_code txbox_sender_open(txbox_sender *sender, const txbox_term *term,
         .published = txbox_series_of(relay_messages_total, route, "published"),
         .resent = txbox_series_of(relay_messages_total, route, "resent"),
         .latency = txbox_series_of(relay_latency_seconds, route),
-        .limiter_wait = txbox_series_of(relay_limiter_wait_seconds_total, route),
+        .limit_wait = txbox_series_of(relay_limit_wait_seconds_total, route),
     };
     if (txbox_sink_open(&sender->sink, term->settings, err) != TXBOX_OK)
         return err->code;
@@ -122,7 +122,7 @@ txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t
             take_reports(sender, window, reports, count);
     }
     if (sender->token_at_us != 0)
-        txbox_series_add(sender->limiter_wait, (double)(txbox_now_us() - start_us) / 1e6);
+        txbox_series_add(sender->limit_wait, (double)(txbox_now_us() - start_us) / 1e6);
     return TXBOX_OK;
 }
 

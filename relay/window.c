@@ -78,7 +78,7 @@ static void set_state(txbox_window *window, txbox_entry *entry, txbox_entry_stat
 
 static void wake(txbox_window *window, txbox_entry *entry)
 {
-    if (entry != NULL && entry->state == TXBOX_ENTRY_WAITING)
+    if (entry != NULL && entry->state == TXBOX_ENTRY_QUEUED)
         set_state(window, entry, TXBOX_ENTRY_READY);
 }
 
@@ -136,7 +136,7 @@ void txbox_window_add(txbox_window *window, const txbox_entry *given)
         set_state(window, entry, TXBOX_ENTRY_SCHEDULED);
     } else if (entry->was_scheduled && entry->is_held) {
         /* The line that it must join may be in this window too, and goes on. */
-        set_state(window, entry, TXBOX_ENTRY_HELD);
+        set_state(window, entry, TXBOX_ENTRY_WAITING);
     } else {
         if (entry->key_hash != 0)
             join_line(window, entry);
@@ -177,14 +177,14 @@ txbox_entry *txbox_window_next(txbox_window *window, bool (*can_follow)(txbox_en
             return entry;
         bool is_first = entry == line->unsettled;
         if (line->is_held && is_first) {
-            settle(window, entry, TXBOX_ENTRY_HELD);
+            settle(window, entry, TXBOX_ENTRY_WAITING);
             wake(window, line->unsettled);
         } else if (is_first ? line->in_flight == 0
                             : entry->prev->state == TXBOX_ENTRY_IN_FLIGHT && !line->has_gap &&
                                   !line->is_held && can_follow(entry, user)) {
             return entry;
         } else {
-            set_state(window, entry, TXBOX_ENTRY_WAITING);
+            set_state(window, entry, TXBOX_ENTRY_QUEUED);
         }
     }
     return NULL;

@@ -1,9 +1,9 @@
 /* The messages that a route has read and not yet passed. It decides what may be sent next, and
  * does no I/O.
  *
- *     READY <-> WAITING        for an earlier message of its key
+ *     READY <-> QUEUED         for an earlier message of its key
  *     READY -> IN_FLIGHT -> STORED | REFUSED | BLOCKED, or back to be sent again
- *     READY -> HELD            an earlier message of its key is parked, or about to be
+ *     READY -> WAITING         an earlier message of its key is parked, or about to be
  *
  * Entries leave in the order in which they came, so the route's position can follow them.
  */
@@ -11,17 +11,17 @@
 
 #include "core/broker/sink.h"
 
-enum { TXBOX_WINDOW_ENTRIES = 16384 };
+enum { TXBOX_WINDOW_ENTRIES = 8192 };
 
 typedef enum {
     TXBOX_ENTRY_READY,
-    TXBOX_ENTRY_WAITING,
+    TXBOX_ENTRY_QUEUED,
     TXBOX_ENTRY_IN_FLIGHT,
     /* Settled: all that is left is to record it. */
     TXBOX_ENTRY_STORED,
     TXBOX_ENTRY_REFUSED,
     TXBOX_ENTRY_BLOCKED,
-    TXBOX_ENTRY_HELD,
+    TXBOX_ENTRY_WAITING,
     TXBOX_ENTRY_SCHEDULED,
 } txbox_entry_state;
 

@@ -1,6 +1,6 @@
 /* Draining another system's dead-letter topic or queue. */
-#include "admin/dlq/intake.h"
-#include "admin/dlq/intake.sql.h"
+#include "admin/dlq/importer.h"
+#include "admin/dlq/importer.sql.h"
 #include "admin/dlq/provenance.h"
 #include "core/base/clock.h"
 #include "core/base/identity.h"
@@ -14,7 +14,7 @@ enum { POLL_US = 100 * 1000 };
 
 typedef struct {
     const txbox_dlq_import *import;
-    txbox_intake intake;
+    txbox_importer importer;
     txbox_source *source;
     txbox_dlq_import_counts *counts;
 } drain;
@@ -33,7 +33,7 @@ static void name_after_content(txbox_identity *identity)
 
 /* An id is made as the consumer would have made it from the original record. */
 static void identify(txbox_identity *identity, const txbox_delivery *delivery,
-                     const txbox_provenance *origin, txbox_intake_letter *letter)
+                     const txbox_provenance *origin, txbox_importer_letter *letter)
 {
     letter->is_unnamed = identity->message.id.data == NULL;
     identity->message.topic = txbox_buffer_bytes(&origin->topic);
@@ -62,7 +62,7 @@ static txbox_code add(drain *self, const txbox_delivery *delivery, txbox_error *
     txbox_provenance_read(&origin, delivery->message->headers);
     txbox_identity identity = {0};
     txbox_identity_read(&identity, import->settings, delivery->message);
-    txbox_intake_letter letter = {
+    txbox_importer_letter letter = {
         .kind = import->route != NULL ? "route" : "consumer",
         .owner = import->route != NULL ? import->route : import->consumer,
         .message = &identity.message,
@@ -77,7 +77,7 @@ static txbox_code add(drain *self, const txbox_delivery *delivery, txbox_error *
     if (rc == TXBOX_OK && letter.is_ambiguous)
         name_after_content(&identity);
     if (rc == TXBOX_OK)
-        rc = txbox_intake_add(&self->intake, &letter, err);
+        rc = txbox_importer_add(&self->importer, &letter, err);
     txbox_identity_free(&identity);
     txbox_provenance_free(&origin);
     return rc;
@@ -86,10 +86,10 @@ static txbox_code add(drain *self, const txbox_delivery *delivery, txbox_error *
 /* Frees the deliveries. */
 static txbox_code store(drain *self, txbox_delivery *deliveries, size_t count, txbox_error *err)
 {
-    txbox_code rc = txbox_intake_begin(&self->intake, err);
+    txbox_code rc = txbox_importer_begin(&self->importer, err);
     for (size_t i = 0; rc == TXBOX_OK && i < count; i++)
         rc = add(self, &deliveries[i], err);
-    rc = txbox_intake_end(&self->intake, rc, false, self->counts, err);
+    rc = txbox_importer_end(&self->importer, rc, false, self->counts, err);
     for (size_t i = 0; i < count; i++) {
         if (rc == TXBOX_OK)
             txbox_source_ack(self->source, deliveries[i].receipt);
@@ -119,12 +119,13 @@ static txbox_code judge_quiet(const drain *self, int64_t quiet_ms, int64_t idle_
 
 static txbox_code run(drain *self, int64_t idle_ms, txbox_error *err)
 {
-    txbox_delivery deliveries[TXBOX_INTAKE_BATCH];
+    txbox_delivery deliveries[TXBOX_IMPORTER_BATCH];
     txbox_code rc = TXBOX_OK;
     int64_t active_ms = txbox_now_ms();
     for (bool is_done = false; rc == TXBOX_OK && !is_done;) {
         size_t count = 0;
-        rc = txbox_source_poll(self->source, POLL_US, deliveries, TXBOX_INTAKE_BATCH, &count, err);
+        rc =
+            txbox_source_poll(self->source, POLL_US, deliveries, TXBOX_IMPORTER_BATCH, &count, err);
         if (count > 0) {
             rc = store(self, deliveries, count, err);
             active_ms = txbox_now_ms();
@@ -161,7 +162,7 @@ txbox_code txbox_dlq_import_broker(txbox_db *db, const txbox_dlq_import *import,
     char *group = txbox_format("txbox-import-%s", owner);
     txbox_subscription subscription = {group, &import->source, 1, .foreign = true};
     drain self = {.import = import, .counts = counts};
-    txbox_code rc = txbox_intake_init(&self.intake, db, import, err);
+    txbox_code rc = txbox_importer_init(&self.importer, db, import, err);
     if (rc == TXBOX_OK)
         rc = refuse_live_source(db, import, err);
     if (rc == TXBOX_OK)
@@ -170,7 +171,7 @@ txbox_code txbox_dlq_import_broker(txbox_db *db, const txbox_dlq_import *import,
         rc = run(&self, idle_ms, err);
         txbox_source_close(self.source);
     }
-    txbox_intake_free(&self.intake);
+    txbox_importer_free(&self.importer);
     free(group);
     return rc != TXBOX_OK ? txbox_error_wrap(err, "%.200s", import->source) : rc;
 }

@@ -1,5 +1,5 @@
 /* Importing JSON Lines. Every field is checked here, so that an error can name its line. */
-#include "admin/dlq/intake.h"
+#include "admin/dlq/importer.h"
 #include "core/base/identity.h"
 #include "core/base/json_lines.h"
 #include "core/base/message_json.h"
@@ -69,7 +69,7 @@ static txbox_code clean_value(json_t *value, field_kind kind, json_t **clean, tx
     if (kind == TIME && json_is_string(value))
         return clean_time(json_string_value(value), clean, err);
     if (kind == TEXT && json_is_string(value))
-        *clean = txbox_intake_text(
+        *clean = txbox_importer_text(
             (txbox_bytes){json_string_value(value), json_string_length(value)}, TEXT_MAX);
     else if ((kind == COUNT && json_is_integer(value) && number >= 0 && number <= INT32_MAX) ||
              (kind == TRUTH && json_is_boolean(value)) ||
@@ -126,7 +126,7 @@ static txbox_code read_failure(json_t *line, json_t *failure, txbox_error *err)
 }
 
 static txbox_code read_owner(const txbox_dlq_import *import, const json_t *line,
-                             txbox_intake_letter *letter, txbox_error *err)
+                             txbox_importer_letter *letter, txbox_error *err)
 {
     const char *consumer = import->consumer, *route = import->route;
     if (consumer == NULL && route == NULL) {
@@ -138,11 +138,11 @@ static txbox_code read_owner(const txbox_dlq_import *import, const json_t *line,
                                "it must name one \"consumer\" or \"route\"; or add --consumer");
     letter->kind = consumer != NULL ? "consumer" : "route";
     letter->owner = consumer != NULL ? consumer : route;
-    return txbox_intake_check_owner(letter->owner, err);
+    return txbox_importer_check_owner(letter->owner, err);
 }
 
 /* An edited payload says nothing of the original, whose redelivery must stay a duplicate. */
-static int64_t digest_of(const txbox_dlq_import *import, const txbox_intake_letter *letter)
+static int64_t digest_of(const txbox_dlq_import *import, const txbox_importer_letter *letter)
 {
     txbox_identity identity = {0};
     txbox_identity_read(&identity, import->settings, letter->message);
@@ -150,12 +150,12 @@ static int64_t digest_of(const txbox_dlq_import *import, const txbox_intake_lett
     return json_is_true(json_object_get(letter->failure, "edited")) ? 0 : identity.digest;
 }
 
-static txbox_code import_line(txbox_intake *intake, const txbox_dlq_import *import, json_t *line,
-                              txbox_error *err)
+static txbox_code import_line(txbox_importer *importer, const txbox_dlq_import *import,
+                              json_t *line, txbox_error *err)
 {
     txbox_message *msg = NULL;
     json_t *failure = json_object();
-    txbox_intake_letter letter = {.failure = failure};
+    txbox_importer_letter letter = {.failure = failure};
     if (import->topic != NULL)
         json_object_set_new(line, "topic", json_string_nocheck(import->topic));
 
@@ -169,23 +169,23 @@ static txbox_code import_line(txbox_intake *intake, const txbox_dlq_import *impo
     if (rc == TXBOX_OK) {
         letter.message = msg;
         letter.digest = digest_of(import, &letter);
-        rc = txbox_intake_add(intake, &letter, err);
+        rc = txbox_importer_add(importer, &letter, err);
     }
     json_decref(failure);
     free(msg);
     return rc;
 }
 
-static txbox_code import_lines(txbox_intake *intake, const txbox_dlq_import *import, FILE *file,
+static txbox_code import_lines(txbox_importer *importer, const txbox_dlq_import *import, FILE *file,
                                txbox_error *err)
 {
     txbox_json_lines lines = {.file = file};
-    txbox_code rc = txbox_intake_begin(intake, err);
+    txbox_code rc = txbox_importer_begin(importer, err);
     for (json_t *line = NULL; rc == TXBOX_OK; json_decref(line)) {
         rc = txbox_json_lines_next(&lines, &line, err);
         if (line == NULL)
             break;
-        rc = import_line(intake, import, line, err);
+        rc = import_line(importer, import, line, err);
     }
     if (rc == TXBOX_INVALID)
         txbox_error_wrap(err, "nothing was imported: %.200s, line %" PRId64, import->source,
@@ -197,11 +197,11 @@ static txbox_code import_lines(txbox_intake *intake, const txbox_dlq_import *imp
 txbox_code txbox_dlq_import_file(txbox_db *db, const txbox_dlq_import *import, FILE *file,
                                  bool dry_run, txbox_dlq_import_counts *counts, txbox_error *err)
 {
-    txbox_intake intake;
-    txbox_code rc = txbox_intake_init(&intake, db, import, err);
+    txbox_importer importer;
+    txbox_code rc = txbox_importer_init(&importer, db, import, err);
     if (rc == TXBOX_OK)
-        rc = txbox_intake_end(&intake, import_lines(&intake, import, file, err), dry_run, counts,
-                              err);
-    txbox_intake_free(&intake);
+        rc = txbox_importer_end(&importer, import_lines(&importer, import, file, err), dry_run,
+                                counts, err);
+    txbox_importer_free(&importer);
     return rc;
 }

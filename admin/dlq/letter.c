@@ -7,25 +7,12 @@
 #include <inttypes.h>
 
 enum { EXPORT_PAGE_BYTES = 8 * 1024 * 1024 };
-enum { TOPIC, KEY, ID, TYPE, HEADERS, PAYLOAD, PUBLISHED_AT, TRAILER, HEADING, NUMBER };
-
-static txbox_message read_message(const PGresult *rows, int row)
-{
-    return (txbox_message){
-        .topic = txbox_row_bytes(rows, row, TOPIC),
-        .key = txbox_row_bytes(rows, row, KEY),
-        .id = txbox_row_bytes(rows, row, ID),
-        .type = txbox_row_bytes(rows, row, TYPE),
-        .headers = txbox_row_bytes(rows, row, HEADERS),
-        .payload = txbox_row_bytes(rows, row, PAYLOAD),
-        .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
-    };
-}
+enum { MESSAGE, TRAILER = TXBOX_MESSAGE_COLUMNS, HEADING, NUMBER };
 
 /* The heading's fields, then the message's that it lacks, then the trailer's. */
 static json_t *read_letter(const PGresult *rows, int row)
 {
-    txbox_message msg = read_message(rows, row);
+    txbox_message msg = txbox_row_message(rows, row, MESSAGE);
     json_t *letter = json_loads(txbox_row_text(rows, row, HEADING), 0, NULL);
     json_t *fields = json_object();
     txbox_message_to_json(&msg, fields);
@@ -52,7 +39,7 @@ txbox_code txbox_dlq_show(txbox_db *db, int64_t number, json_t **letter, txbox_m
     if (rc == TXBOX_OK)
         *letter = read_letter(rows, 0);
     if (rc == TXBOX_OK && message != NULL) {
-        txbox_message view = read_message(rows, 0);
+        txbox_message view = txbox_row_message(rows, 0, MESSAGE);
         *message = txbox_message_copy(&view);
     }
     PQclear(rows);

@@ -1,6 +1,6 @@
 #include "admin/dlq/provenance.h"
 
-#include "admin/dlq/intake.h"
+#include "admin/dlq/importer.h"
 #include "core/base/timestamp.h"
 
 enum { REASON_MAX = 64, ERROR_MAX = 1000 };
@@ -40,7 +40,7 @@ static void set_error(txbox_provenance *origin, txbox_buffer *error)
 {
     if (error->size > 0)
         json_object_set_new(origin->failure, "error",
-                            txbox_intake_text(txbox_buffer_bytes(error), ERROR_MAX));
+                            txbox_importer_text(txbox_buffer_bytes(error), ERROR_MAX));
     txbox_buffer_free(error);
 }
 
@@ -126,9 +126,9 @@ static void read_forwarded(txbox_provenance *origin, txbox_bytes headers)
     txbox_bytes reason = txbox_headers_find(headers, "txbox-reason");
     txbox_bytes error = txbox_headers_find(headers, "txbox-error");
     if (reason.size > 0)
-        json_object_set_new(origin->failure, "reason", txbox_intake_text(reason, REASON_MAX));
+        json_object_set_new(origin->failure, "reason", txbox_importer_text(reason, REASON_MAX));
     if (error.size > 0)
-        json_object_set_new(origin->failure, "error", txbox_intake_text(error, ERROR_MAX));
+        json_object_set_new(origin->failure, "error", txbox_importer_text(error, ERROR_MAX));
 }
 
 void txbox_provenance_read(txbox_provenance *origin, txbox_bytes headers)

@@ -1,7 +1,7 @@
 #include "admin/doctor/doctor.h"
 
 #include "admin/doctor/doctor.sql.h"
-#include "admin/fetch.h"
+#include "admin/doctor/fetch.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/broker/inspect.h"

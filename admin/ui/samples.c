@@ -2,10 +2,10 @@
 
 #include "admin/ui/samples.sql.h"
 #include "core/base/clock.h"
-#include "core/base/health.h"
 #include "core/base/memory.h"
 #include "core/base/thread.h"
 #include "core/base/waker.h"
+#include "core/service/health.h"
 #include "core/store/db_json.h"
 #include "core/store/schema.h"
 

@@ -73,8 +73,9 @@ def stop(process: Process) -> None:
 
 def txbox(rig: Rig, load: Load, settings: Settings) -> Figures:
     with full_topic(rig, load) as topic, accounts(rig, load) as db:
-        if settings.get("handler") == "without_functions":
-            db.sql("DROP FUNCTION touch")
+        if settings.get("handler") == "with_resets":
+            # Nothing calls it, but txbox must now reset the settings after each message.
+            db.sql("CREATE FUNCTION enter() RETURNS text RETURN set_config('app.tenant', '', true)")
             settings = {}
         with consumer(rig, db, topic, settings) as process:
             figures = apply_all(db, load, process)

@@ -43,10 +43,10 @@ def textbook(load: Load, *connections: int) -> Entrant:
 
 def relay_to_kafka() -> list[Goal]:
     ours, hot = txbox_relay(Load(1_000_000)), txbox_relay(Load(1_000_000, keys=1))
-    peers = [poller(Load(400_000), 1000, 5000, 20_000),
+    peers = [poller(Load(400_000), 1000, 5000, 20_000, 50_000),
              Entrant("Debezium", partial(backlog, DEBEZIUM), Load(200_000),
                      [{}, DEBEZIUM_FOR_RATE])]
-    hot_peers = [poller(Load(400_000, keys=1), 5000, 20_000),
+    hot_peers = [poller(Load(400_000, keys=1), 5000, 20_000, 50_000),
                  Entrant("Debezium", partial(backlog, DEBEZIUM), Load(200_000, keys=1),
                          [DEBEZIUM_FOR_RATE])]
     return [Goal("relay_kafka_vs_peer", ours, peers, 5),
@@ -59,7 +59,8 @@ def relay_to_rabbitmq() -> list[Goal]:
     ours = txbox_relay(load)
     watermill = Entrant("Watermill", partial(backlog, Watermill()), replace(load, count=40_000),
                         [{"count": 2000}, {"tables": 32, "batch": 2000, "poll": "10ms"},
-                         {"tables": 128, "batch": 2000, "poll": "1s"}])
+                         {"tables": 128, "batch": 2000, "poll": "1s"},
+                         {"tables": 256, "batch": 2000, "poll": "1s"}])
     return [Goal("relay_rabbitmq_vs_peer", ours, [poller(load, 1000, 10_000), watermill], 2),
             Goal("relay_rabbitmq_vs_limit", ours, [bare(load, 1000, 10_000)], 0.85)]
 
@@ -77,7 +78,8 @@ def consume() -> list[Goal]:
         {"listener": "replication", **tuned},
     ])
     statements = Entrant("statements", consumer_runs.statements, load,
-                         [{"connections": n} for n in (2, 4)])
+                         [{"connections": n, "per_commit": size}
+                          for n in (2, 4) for size in (256, 1024)])
     return [Goal("consume_vs_peer", ours, [inbox], 20),
             Goal("consume_vs_textbook", ours, [textbook(Load(30_000), 2, 4, 8)], 5),
             Goal("consume_vs_limit", ours, [statements], 0.5),
@@ -86,7 +88,7 @@ def consume() -> list[Goal]:
 
 
 def pinned() -> Goal:
-    ours, clean = (Entrant(name, fresh_backlog, Load(400_000), [{"pinned": name == "txbox"}])
+    ours, clean = (Entrant(name, fresh_backlog, Load(1_000_000), [{"pinned": name == "txbox"}])
                    for name in ("txbox", "clean"))
     return Goal("relay_pinned_vs_clean", ours, [clean], 0.9)
 
@@ -97,7 +99,7 @@ def prompt_poller(load: Load, *idle_us: int) -> Entrant:
 
 
 def delay() -> Goal:
-    load = Load(4000, per_second=1000)
+    load = Load(8000, per_second=1000)
     peers = [prompt_poller(load, 250, 1000),
              Entrant("Debezium", partial(latency, DEBEZIUM), load, [{}, DEBEZIUM_FOR_LATENCY])]
     return Goal("latency_vs_peer", Entrant("txbox", partial(latency, Relay()), load), peers, 2,

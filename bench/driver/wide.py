@@ -36,8 +36,8 @@ def relaying() -> list[Goal]:
 
 
 def consuming() -> list[Goal]:
-    handlers = {"reading": 60_000, "contending": 100_000, "failing_late": 30_000,
-                "without_functions": 300_000, "waiting": 600}
+    handlers = {"reading": 60_000, "contending": 100_000, "failing_late": 60_000,
+                "with_resets": 300_000, "waiting": 600}
     loads = {
         "rabbitmq": Load(100_000, "rabbitmq"),
         "rabbitmq_hot_key": Load(60_000, "rabbitmq", keys=1),
@@ -56,7 +56,7 @@ def consuming() -> list[Goal]:
           for name, count in handlers.items()),
         Goal("consume_waiting_64_workers", Entrant("txbox", consumer_runs.txbox, Load(6000),
                                                    [{"handler": "waiting", "workers": 64}])),
-        Goal("replay", Entrant("txbox", consumer_runs.replay, Load(50_000))),
+        Goal("replay", Entrant("txbox", consumer_runs.replay, Load(100_000))),
         Goal("replay_million_followers",
              Entrant("txbox", consumer_runs.replay, Load(1_000_000, keys=1))),
     ]

@@ -10,10 +10,6 @@ INSERT INTO account SELECT generate_series(0, :keys - 1);
 CREATE TABLE tally (id bigint PRIMARY KEY, total bigint NOT NULL DEFAULT 0);
 INSERT INTO tally SELECT generate_series(0, 9);
 
--- Nothing calls it. Most databases have a function, and any could change a setting, so txbox then
--- resets the settings between messages.
-CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
-
 CREATE TABLE arrival (n bigint, delay_us bigint);
 
 -- The textbook consumer's record of ids.

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { ID_SIZE = 36, STATEMENTS_PER_COMMIT = 256 };
+enum { ID_SIZE = 36 };
 
 /* Quicker than printf, which would show in the rate. */
 static void write_digits(char *out, size_t count, uint64_t number, unsigned base)
@@ -58,6 +58,7 @@ static void commit_pipeline(PGconn *conn)
 static void apply_share(int64_t index, int64_t connections)
 {
     int64_t count = number_of("count"), keys = number_of("keys"), queued = 0;
+    int64_t per_commit = number_of("per_commit");
     PGconn *conn = connect_database();
     prepare(conn, "apply", APPLY_SQL);
     PQenterPipelineMode(conn);
@@ -68,7 +69,7 @@ static void apply_share(int64_t index, int64_t connections)
         snprintf(key, sizeof key, "%" PRId64, n % keys);
         snprintf(number, sizeof number, "%" PRId64, n);
         PQsendQueryPrepared(conn, "apply", 2, (const char *[]){key, number}, NULL, NULL, 0);
-        if (++queued % STATEMENTS_PER_COMMIT == 0)
+        if (++queued % per_commit == 0)
             commit_pipeline(conn);
     }
     commit_pipeline(conn);

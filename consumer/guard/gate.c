@@ -14,7 +14,7 @@ static const struct {
 } waits[] = {
     [TXBOX_RATE_LIMITED] = {"rate_limited", "its rate limit"},
     [TXBOX_BULKHEAD_FULL] = {"bulkhead_full", "room in its bulkhead"},
-    [TXBOX_CIRCUIT_OPEN] = {"circuit_open", "its circuit to close"},
+    [TXBOX_CIRCUIT_OPEN] = {"breaker_open", "its circuit to close"},
     [TXBOX_OVER_BUDGET] = {"retry_budget", "its retry budget"},
 };
 
@@ -28,7 +28,7 @@ void txbox_gate_init(txbox_gate *gate, const txbox_consumer *consumer, txbox_sco
         .title = txbox_format("%s %s", kind, name),
         .consumer = consumer,
         .series = {.breaker_state = txbox_series_of(breaker_state, kind, name),
-                   .limiter_wait = txbox_series_of(limiter_wait_seconds_total, kind, name),
+                   .limit_wait = txbox_series_of(limit_wait_seconds_total, kind, name),
                    .retries = txbox_series_of(retries_total, kind, name),
                    .fallbacks = txbox_series_of(fallbacks_total, kind, name)},
     };

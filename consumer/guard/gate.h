@@ -39,7 +39,7 @@ typedef struct {
     txbox_waitlist bulkhead_waitlist, budget_waitlist;
 
     struct {
-        txbox_series *breaker_state, *limiter_wait, *retries, *fallbacks, *in_flight;
+        txbox_series *breaker_state, *limit_wait, *retries, *fallbacks, *in_flight;
         txbox_series *turned_away[TXBOX_ATTEMPT_ENDED];
     } series;
 } txbox_gate;

@@ -134,7 +134,7 @@ static txbox_admission give_turn(txbox_gate *gate, txbox_ticket *ticket, int64_t
     ticket->wait_us = txbox_waitlist_join(waitlist, least_us, (int64_t)spacing_us,
                                           txbox_gate_now_us(gate), txbox_random());
     pthread_mutex_unlock(&gate->lock);
-    txbox_series_add(gate->series.limiter_wait, (double)ticket->wait_us / 1e6);
+    txbox_series_add(gate->series.limit_wait, (double)ticket->wait_us / 1e6);
     return TXBOX_RATE_LIMITED;
 }
 
@@ -152,7 +152,7 @@ txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_ticket *ticket)
     if (wait_us > patience_us)
         return give_turn(gate, ticket, wait_us);
     if (wait_us > 0) {
-        txbox_series_add(gate->series.limiter_wait, (double)wait_us / 1e6);
+        txbox_series_add(gate->series.limit_wait, (double)wait_us / 1e6);
         struct timespec wait = txbox_timespec(wait_us);
         nanosleep(&wait, NULL);
     }

@@ -66,7 +66,7 @@ static txbox_code check(const txbox_outgoing *message, txbox_error *err)
     txbox_value_kind kind = message->payload.kind;
     if (message->topic == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "a message needs a topic");
-    if (kind != TXBOX_VALUE_NULL && kind != TXBOX_VALUE_TEXT && kind != TXBOX_VALUE_BYTES)
+    if (kind != TXBOX_VALUE_NULL && kind != TXBOX_VALUE_TEXT && kind != TXBOX_VALUE_BYTEA)
         return txbox_error_set(err, TXBOX_INVALID, "a payload is txbox_text() or txbox_bytea()");
     for (const char *const *pair = message->headers; pair != NULL && *pair != NULL; pair += 2) {
         if (pair[1] == NULL)

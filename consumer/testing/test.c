@@ -72,8 +72,8 @@ void txbox_test_describe(txbox_test_result *result, const txbox_job *job)
 {
     static const txbox_test_fate fates[] = {
         [TXBOX_FATE_APPLIED] = TXBOX_TEST_APPLIED,     [TXBOX_FATE_DEGRADED] = TXBOX_TEST_DEGRADED,
-        [TXBOX_FATE_DUPLICATE] = TXBOX_TEST_DUPLICATE, [TXBOX_FATE_HELD] = TXBOX_TEST_HELD,
-        [TXBOX_FATE_SET_BACK] = TXBOX_TEST_WAITING,    [TXBOX_FATE_STALE] = TXBOX_TEST_HELD,
+        [TXBOX_FATE_DUPLICATE] = TXBOX_TEST_DUPLICATE, [TXBOX_FATE_WAITING] = TXBOX_TEST_WAITING,
+        [TXBOX_FATE_SET_BACK] = TXBOX_TEST_RETRYING,   [TXBOX_FATE_STALE] = TXBOX_TEST_WAITING,
     };
     result->fate = fates[job->fate];
     result->wait_ms = 0;

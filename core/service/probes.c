@@ -1,8 +1,8 @@
 #include "core/service/probes.h"
 
-#include "core/base/health.h"
 #include "core/base/memory.h"
 #include "core/base/metrics.h"
+#include "core/service/health.h"
 
 static const struct {
     const char *path;

@@ -1,7 +1,6 @@
 #include "core/service/service.h"
 
 #include "core/base/clock.h"
-#include "core/base/health.h"
 #include "core/base/json.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
@@ -9,6 +8,7 @@
 #include "core/base/thread.h"
 #include "core/base/waker.h"
 #include "core/service/census.h"
+#include "core/service/health.h"
 #include "core/service/live_settings.h"
 #include "core/service/probes.h"
 #include "core/service/service.sql.h"

@@ -51,7 +51,7 @@ txbox_value txbox_as_bytea(txbox_value value, size_t limit)
         return txbox_bytea(NULL, 0);
     case TXBOX_VALUE_TEXT:
         return txbox_bytea(value.data, strnlen(value.data, limit + 1));
-    case TXBOX_VALUE_BYTES:
+    case TXBOX_VALUE_BYTEA:
         return txbox_bytea(value.data, MIN(value.size, limit + 1));
     default:
         return value;

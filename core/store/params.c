@@ -48,7 +48,7 @@ void txbox_params_fill(txbox_params *params, const txbox_value *values, size_t c
     assert(count <= TXBOX_PARAMS_MAX);
     params->count = (int)count;
     for (size_t i = 0; i < count; i++) {
-        bool is_bytes = values[i].kind == TXBOX_VALUE_BYTES;
+        bool is_bytes = values[i].kind == TXBOX_VALUE_BYTEA;
         params->types[i] = is_bytes && values[i].integer != UNTYPED ? BYTEA_OID : 0;
         params->formats[i] = is_bytes ? BINARY : 0;
         params->sizes[i] = (int)values[i].size;

@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 #include "core/base/text.h"
+#include "core/base/timestamp.h"
 #include "core/store/parking.sql.h"
 #include "core/store/row.h"
 
@@ -52,8 +53,7 @@ void txbox_parking_add(txbox_parking_batch *batch, const txbox_message *msg, int
     add_storable(column++, setback->sqlstate, REASON_MAX);
     add_storable(column++, setback->error, ERROR_MAX);
     /* Another producer's timestamp can be beyond what timestamptz holds. */
-    static const int64_t YEAR_9999_US = 253402300799LL * 1000000;
-    txbox_array_add_bigint(column++, MIN(MAX(msg->published_at_us, 0), YEAR_9999_US));
+    txbox_array_add_bigint(column++, MIN(MAX(msg->published_at_us, 0), TXBOX_TIMESTAMP_MAX_US));
     txbox_array_add_bytea(column++, or_empty(msg->topic));
     txbox_array_add_bytea(column++, msg->key);
     txbox_array_add_bytea(column++, or_empty(msg->id));
@@ -112,15 +112,9 @@ void txbox_parking_read(const PGresult *rows, int row, txbox_parked *parked)
     parked->age_ms = txbox_row_int(rows, row, column++);
     parked->reason = txbox_row_text(rows, row, column++);
     parked->overridden = txbox_row_bool(rows, row, column++);
-    parked->message.topic = txbox_row_bytes(rows, row, column++);
-    parked->message.key = txbox_row_bytes(rows, row, column++);
-    parked->message.id = txbox_row_bytes(rows, row, column++);
-    parked->message.type = txbox_row_bytes(rows, row, column++);
-    parked->message.headers = txbox_row_bytes(rows, row, column++);
-    parked->message.payload = txbox_row_bytes(rows, row, column++);
-    parked->message.published_at_us = txbox_row_time_us(rows, row, column++);
     parked->failed_at_us = txbox_row_time_us(rows, row, column++);
-    parked->is_in_line = txbox_row_bool(rows, row, column);
+    parked->is_in_line = txbox_row_bool(rows, row, column++);
+    parked->message = txbox_row_message(rows, row, column);
 }
 
 txbox_code txbox_parking_owner(txbox_db *db, const char *kind, const char *name, int64_t *owner,

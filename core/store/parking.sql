@@ -7,6 +7,6 @@ SELECT txbox.park($1, $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::
 -- name: take_parked
 -- The columns are those that txbox_parking_read() expects.
 SELECT number, attempts, (extract(epoch FROM clock_timestamp() - failing_since) * 1000)::bigint,
-       reason, overridden, topic, key, id, type, headers, payload, published_at, failed_at,
-       place IS NOT NULL
+       reason, overridden, failed_at, place IS NOT NULL,
+       topic, key, id, type, headers, payload, published_at
 FROM txbox.take_parked($1, $2::bigint[], $3, $4);

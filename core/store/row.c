@@ -45,3 +45,16 @@ int64_t txbox_row_time_us(const PGresult *rows, int row, int column)
     int64_t time_us = txbox_row_int(rows, row, column);
     return time_us > INT64_MAX - POSTGRES_EPOCH_US ? INT64_MAX : time_us + POSTGRES_EPOCH_US;
 }
+
+txbox_message txbox_row_message(const PGresult *rows, int row, int column)
+{
+    return (txbox_message){
+        .topic = txbox_row_bytes(rows, row, column),
+        .key = txbox_row_bytes(rows, row, column + 1),
+        .id = txbox_row_bytes(rows, row, column + 2),
+        .type = txbox_row_bytes(rows, row, column + 3),
+        .headers = txbox_row_bytes(rows, row, column + 4),
+        .payload = txbox_row_bytes(rows, row, column + 5),
+        .published_at_us = txbox_row_time_us(rows, row, column + 6),
+    };
+}

@@ -2,7 +2,7 @@
  * result is cleared. Cast any other type to one of these in the query. */
 #pragma once
 
-#include "core/base/bytes.h"
+#include "core/base/message.h"
 
 #include <libpq-fe.h>
 
@@ -17,3 +17,7 @@ int64_t txbox_row_time_us(const PGresult *rows, int row, int column);
 /* text, json (not jsonb) or bytea. */
 const char *txbox_row_text(const PGresult *rows, int row, int column);
 txbox_bytes txbox_row_bytes(const PGresult *rows, int row, int column);
+
+/* A view of the columns from `column` on: topic, key, id, type, headers, payload, published_at. */
+enum { TXBOX_MESSAGE_COLUMNS = 7 };
+txbox_message txbox_row_message(const PGresult *rows, int row, int column);

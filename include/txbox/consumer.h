@@ -128,7 +128,7 @@ TXBOX_API const char *txbox_rows_text(const txbox_rows *rows, size_t row, size_t
 TXBOX_API int64_t txbox_rows_int(const txbox_rows *rows, size_t row, size_t column);
 TXBOX_API double txbox_rows_double(const txbox_rows *rows, size_t row, size_t column);
 TXBOX_API bool txbox_rows_bool(const txbox_rows *rows, size_t row, size_t column);
-TXBOX_API const void *txbox_rows_bytes(const txbox_rows *rows, size_t row, size_t column,
+TXBOX_API const void *txbox_rows_bytea(const txbox_rows *rows, size_t row, size_t column,
                                        size_t *size);
 
 /* ---- Outcomes. Return what these return; the text is kept with the parked message. ---- */

@@ -11,7 +11,7 @@ typedef enum {
     TXBOX_VALUE_UINT,
     TXBOX_VALUE_DOUBLE,
     TXBOX_VALUE_BOOL,
-    TXBOX_VALUE_BYTES,
+    TXBOX_VALUE_BYTEA,
 } txbox_value_kind;
 
 /* Borrows what it points to. Built by the functions below, or by TXBOX_VALUE(). */
@@ -39,7 +39,7 @@ static inline txbox_value txbox_text(const char *text)
 /* For a bytea parameter. A NULL pointer is SQL's NULL. */
 static inline txbox_value txbox_bytea(const void *data, size_t size)
 {
-    txbox_value value = {TXBOX_VALUE_BYTES, data, size, 0, 0};
+    txbox_value value = {TXBOX_VALUE_BYTEA, data, size, 0, 0};
     return value;
 }
 

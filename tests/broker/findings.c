@@ -1,6 +1,6 @@
 #include "tests/broker/findings.h"
 
-#include "admin/fetch.h"
+#include "admin/doctor/fetch.h"
 
 static void add_finding(const txbox_finding *finding, void *user)
 {

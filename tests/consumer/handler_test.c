@@ -29,7 +29,7 @@ static txbox_outcome echo_values(txbox_tx *tx, const txbox_message *msg, void *u
     assert_true(txbox_rows_int(rows, 0, 1) == INT64_MIN);
     assert_true(txbox_rows_double(rows, 0, 2) == 0.1);
     assert_true(txbox_rows_bool(rows, 0, 3));
-    assert_memory_equal(txbox_rows_bytes(rows, 0, 4, &size), "a\0\xff", 3);
+    assert_memory_equal(txbox_rows_bytea(rows, 0, 4, &size), "a\0\xff", 3);
     assert_int_equal(size, 3);
     assert_true(txbox_rows_is_null(rows, 0, 5));
     assert_int_equal(txbox_rows_affected(txbox_query(tx, "DELETE FROM fixed")), 2);

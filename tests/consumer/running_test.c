@@ -138,8 +138,9 @@ static void outcomes_are_counted_and_logged_without_payloads(fixture *f)
     scene_publish(&s, .id = "1", .body = "other bytes");
     scene_publish(&s, .id = "2", .key = "a", .body = "exec SELECT 'secret'::int");
     scene_publish(&s, .id = "3", .key = "a", .body = "");
-    for (const char *const *count = LIST("applied\"} 1", "duplicate\"} 1", "conflict\"} 1",
-                                         "retried\"} 1", "dead\"} 2", "held\"} 1", "degraded\"} 0");
+    for (const char *const *count =
+             LIST("applied\"} 1", "duplicate\"} 1", "conflict\"} 1", "retried\"} 1", "dead\"} 2",
+                  "waiting\"} 1", "degraded\"} 0");
          *count != NULL; count++)
         http_wait_for_text(port, "/metrics", textf("outcome=\"%s\n", *count));
     assert_contains(process_log(consumer), "message.retry");

@@ -1,4 +1,5 @@
-/* The schedule, under a seeded mix of arrivals, partial batches, spills and rebalances. */
+/* The schedule, under a seeded mix of arrivals, partial batches, retries, spills and rebalances. */
+#include "consumer/ruling.h"
 #include "consumer/schedule.h"
 #include "support/test.h"
 
@@ -51,11 +52,18 @@ static void finish(world *w, txbox_batch *batch)
 {
     batch->settled = roll(w, 4) == 0 ? roll(w, batch->count) : batch->count;
     batch->was_quick = true;
-    for (size_t i = 0; i < batch->count; i++) {
-        const txbox_job *job = batch->jobs[i];
+    for (size_t i = 0, resting_key = 0; i < batch->count; i++) {
+        txbox_job *job = batch->jobs[i];
+        job->fate = (size_t)job->key_hash == resting_key ? TXBOX_FATE_PUT_BACK : TXBOX_FATE_APPLIED;
+        if (job->fate == TXBOX_FATE_APPLIED && i < batch->settled && roll(w, 20) == 0) {
+            txbox_job_rule(job, &(txbox_settings){0},
+                           &(txbox_conclusion){TXBOX_POSTPONE, .delay_ms = 30});
+            job->fate = TXBOX_FATE_SET_BACK;
+            resting_key = (size_t)job->key_hash;
+        }
         int64_t *settled = &w->settled[job->key_hash - 1];
         w->holder[job->key_hash - 1] = 0;
-        if (i < batch->settled) {
+        if (i < batch->settled && job->fate != TXBOX_FATE_PUT_BACK) {
             assert_true(job->digest <= *settled); /* a repeat at worst, and never a gap */
             *settled += job->digest == *settled;
         }
@@ -68,6 +76,7 @@ static void finish(world *w, txbox_batch *batch)
 
 static void work(world *w)
 {
+    txbox_schedule_wake(w->schedule, ++w->now_ms);
     int slot = (int)roll(w, SLOTS);
     if (w->batches[slot].count > 0)
         finish(w, &w->batches[slot]);

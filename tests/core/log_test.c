@@ -1,7 +1,7 @@
 /* Log lines, the text that goes into them, and the health of loops. */
-#include "core/base/health.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
+#include "core/service/health.h"
 #include "support/test.h"
 
 static const char *logged;

@@ -242,7 +242,7 @@ static void an_outage_piles_up_no_burst_behind_a_rate(fixture *f)
     park(f, .id = "m", .count = 3);
     dlq_output(f, "replay", "--rate", "1/s", "--yes");
     sql(f->db,
-        "SELECT txbox.repark(owner, number, 'blocked', 0, 0, false, 'circuit_open', NULL, NULL)"
+        "SELECT txbox.repark(owner, number, 'blocked', 0, 0, false, 'breaker_open', NULL, NULL)"
         " FROM txbox.parked WHERE state = 'retrying'");
     assert_int_equal(count_parked(f, "state = 'dead'"), 2);
     assert_int_equal(apply_due(f, "state = 'blocked'"), 1);

@@ -5,7 +5,7 @@ add_compile_options(-O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitiz
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(parsers
-    admin/author.c admin/dlq/filter.c admin/dlq/import_file.c admin/dlq/intake.c
+    admin/author.c admin/dlq/filter.c admin/dlq/import_file.c admin/dlq/importer.c
     admin/dlq/provenance.c admin/dlq/query.c consumer/statement.c core/broker/url.c
     core/broker/kafka/record.c core/broker/rabbitmq/assembly.c core/broker/rabbitmq/field.c
     core/broker/rabbitmq/link.c core/broker/rabbitmq/publisher.c core/resilience/retry_after.c
@@ -15,7 +15,7 @@ add_library(fuzz_parsers STATIC fuzz.c ${parsers})
 set(TXBOX_GENERATED "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_include_directories(fuzz_parsers PRIVATE "${TXBOX_GENERATED}")
 txbox_add_folders(fuzz_parsers core/base)
-txbox_embed(fuzz_parsers statements admin/dlq/intake.sql.h "${PROJECT_SOURCE_DIR}/admin/dlq/intake.sql")
+txbox_embed(fuzz_parsers statements admin/dlq/importer.sql.h "${PROJECT_SOURCE_DIR}/admin/dlq/importer.sql")
 target_link_libraries(fuzz_parsers PUBLIC txbox_internal)
 # No path in an input reaches the disk.
 target_compile_definitions(fuzz_parsers PRIVATE fopen=fuzz_fopen TXBOX_VERSION="fuzz")
@@ -29,7 +29,7 @@ foreach(main IN LISTS mains)
   add_dependencies(fuzz_targets ${name})
 endforeach()
 target_link_options(import_fuzz PRIVATE
-  LINKER:--wrap=txbox_intake_begin,--wrap=txbox_intake_add,--wrap=txbox_intake_end)
+  LINKER:--wrap=txbox_importer_begin,--wrap=txbox_importer_add,--wrap=txbox_importer_end)
 # What would connect is left out.
 target_link_options(amqp_fuzz PRIVATE
   LINKER:--defsym=txbox_socket_open=0,--defsym=txbox_socket_read=0,--defsym=txbox_socket_wait=0)

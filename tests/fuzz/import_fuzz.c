@@ -1,23 +1,23 @@
 /* The input as a file for `txbox dlq import`. The linker hands us what the database would get. */
-#include "admin/dlq/intake.h"
+#include "admin/dlq/importer.h"
 #include "core/base/message_json.h"
 #include "core/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
-__typeof__(txbox_intake_begin) __wrap_txbox_intake_begin;
-__typeof__(txbox_intake_add) __wrap_txbox_intake_add;
-__typeof__(txbox_intake_end) __wrap_txbox_intake_end;
+__typeof__(txbox_importer_begin) __wrap_txbox_importer_begin;
+__typeof__(txbox_importer_add) __wrap_txbox_importer_add;
+__typeof__(txbox_importer_end) __wrap_txbox_importer_end;
 
-txbox_code __wrap_txbox_intake_begin(txbox_intake *intake, txbox_error *err)
+txbox_code __wrap_txbox_importer_begin(txbox_importer *importer, txbox_error *err)
 {
-    (void)intake, (void)err;
+    (void)importer, (void)err;
     return TXBOX_OK;
 }
 
-txbox_code __wrap_txbox_intake_add(txbox_intake *intake, const txbox_intake_letter *letter,
-                                   txbox_error *err)
+txbox_code __wrap_txbox_importer_add(txbox_importer *importer, const txbox_importer_letter *letter,
+                                     txbox_error *err)
 {
-    (void)intake;
+    (void)importer;
     assert(letter->message->id.size > 0 && txbox_text_is_valid(txbox_bytes_of(letter->owner)));
     char *failure = json_dumps(letter->failure, 0);
     json_t *stored = json_loads(failure, 0, NULL); /* like jsonb, this takes no NUL */
@@ -35,10 +35,10 @@ txbox_code __wrap_txbox_intake_add(txbox_intake *intake, const txbox_intake_lett
     return TXBOX_OK;
 }
 
-txbox_code __wrap_txbox_intake_end(txbox_intake *intake, txbox_code rc, bool dry_run,
-                                   txbox_dlq_import_counts *total, txbox_error *err)
+txbox_code __wrap_txbox_importer_end(txbox_importer *importer, txbox_code rc, bool dry_run,
+                                     txbox_dlq_import_counts *total, txbox_error *err)
 {
-    (void)intake, (void)dry_run, (void)total, (void)err;
+    (void)importer, (void)dry_run, (void)total, (void)err;
     return rc;
 }
 

@@ -213,6 +213,29 @@ static void the_largest_payloads_take_the_memory_of_a_few(fixture *f)
     assert_in_range(process_peak_rss_bytes(relay), 0, (64 + 4 * 16) * MIB);
 }
 
+/* Pages of small messages are read unmeasured, and the large ones come by surprise. */
+static void large_messages_among_small_ones_keep_their_order(fixture *f)
+{
+    flow *stream = flow_new(f, 3);
+    flow_publish(stream, f->db, 9000);
+    sql(f->db, "UPDATE txbox.outbox SET headers = jsonb_build_object('filler', repeat('x', 30000)) "
+               "WHERE seq IN (1, 2500, 2501, 4100, 9000)");
+    start_relay(f, "r");
+    flow_expect_all(stream);
+    wait_until_passed(f);
+    assert_int_equal(stream->repeats, 0);
+}
+
+static void it_needs_no_right_to_look_at_the_wal(fixture *f)
+{
+    sql(db_as_superuser(f->db), "REVOKE ALL ON FUNCTION pg_current_wal_insert_lsn FROM PUBLIC");
+    flow *stream = flow_new(f, 3);
+    flow_publish(stream, f->db, 10);
+    start_relay(f, "r");
+    flow_expect_all(stream);
+    assert_true(sql_bool(f->db, "SELECT is_called FROM txbox.flush_mark"));
+}
+
 static void a_missing_schema_ends_start_up(fixture *f)
 {
     run_result result = run_txbox(f, "relay");
@@ -252,6 +275,8 @@ int main(void)
         rabbitmq_test(metrics_count_what_was_sent),
         kafka_test(memory_does_not_follow_the_backlog),
         broker_test(the_largest_payloads_take_the_memory_of_a_few),
+        kafka_test(large_messages_among_small_ones_keep_their_order),
+        rabbitmq_test(it_needs_no_right_to_look_at_the_wal),
         test_with(a_missing_schema_ends_start_up, EMPTY_DATABASE | RABBITMQ),
         database_test(bad_settings_end_start_up),
     };

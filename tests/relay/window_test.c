@@ -101,7 +101,7 @@ static void pass_one(world *w)
     const txbox_entry *entry = txbox_window_at(w->window, 0);
     bool *is_parked = &w->is_parked[entry->seq % w->keys];
     assert_int_equal(entry->seq, txbox_window_passed(w->window));
-    assert_int_equal(entry->state, *is_parked              ? TXBOX_ENTRY_HELD
+    assert_int_equal(entry->state, *is_parked              ? TXBOX_ENTRY_WAITING
                                    : w->is_bad[entry->seq] ? TXBOX_ENTRY_REFUSED
                                                            : TXBOX_ENTRY_STORED);
     *is_parked = entry->state != TXBOX_ENTRY_STORED;
@@ -149,7 +149,7 @@ static bool never(txbox_entry *entry, void *user)
 static void one_culprit_among_thousands_is_found_in_few_round_trips(fixture *f)
 {
     (void)f;
-    enum { COUNT = TXBOX_WINDOW_ENTRIES, CULPRIT = 12345 };
+    enum { COUNT = TXBOX_WINDOW_ENTRIES, CULPRIT = COUNT * 3 / 4 + 7 };
     txbox_window *window = txbox_window_new();
     txbox_entry **flight = test_memory(COUNT * sizeof *flight);
     for (int number = 0; number < COUNT; number++)

@@ -131,9 +131,9 @@ static void advancing_the_clock_runs_retries_and_their_followers(fixture *f)
     const txbox_test_result *broken = deliver(test, NULL, "b", "broken");
     assert_in_range(flaky->wait_ms, 5 * HOUR, 10 * HOUR);
     advance(test, 4 * HOUR);
-    assert_int_equal(flaky->fate, TXBOX_TEST_WAITING);
+    assert_int_equal(flaky->fate, TXBOX_TEST_RETRYING);
     assert_int_equal(flaky->attempts, 1);
-    assert_int_equal(follower->fate, TXBOX_TEST_HELD);
+    assert_int_equal(follower->fate, TXBOX_TEST_WAITING);
     assert_int_equal(txbox_test_published_count(test), 0);
 
     advance(test, 100 * HOUR);
@@ -146,7 +146,7 @@ static void advancing_the_clock_runs_retries_and_their_followers(fixture *f)
 
     const txbox_test_result *never = deliver(test, NULL, "c", "never");
     advance(test, 10);
-    assert_int_equal(never->fate, TXBOX_TEST_WAITING);
+    assert_int_equal(never->fate, TXBOX_TEST_RETRYING);
 }
 
 static void buckets_fill_as_the_clock_advances(fixture *f)
@@ -159,7 +159,7 @@ static void buckets_fill_as_the_clock_advances(fixture *f)
         const txbox_test_result *second = deliver(test, NULL, "b", textf("b%d", is_global));
         advance(test, HOUR / 4);
         assert_string_equal(second->reason, "rate_limited");
-        assert_int_equal(second->fate, TXBOX_TEST_WAITING);
+        assert_int_equal(second->fate, TXBOX_TEST_RETRYING);
         advance(test, HOUR / 3);
         assert_int_equal(second->fate, TXBOX_TEST_APPLIED);
         assert_int_equal(second->attempts, 0);
@@ -176,7 +176,7 @@ static void days_of_outage_spend_nothing_however_it_shows(fixture *f)
         g.outcome = owns_up ? TXBOX_CALL_UNAVAILABLE : TXBOX_CALL_FAILED;
         const txbox_test_result *patient = deliver(test, NULL, "a", textf("charge %d", owns_up));
         advance(test, 72 * HOUR);
-        assert_int_equal(patient->fate, TXBOX_TEST_WAITING);
+        assert_int_equal(patient->fate, TXBOX_TEST_RETRYING);
         assert_int_equal(patient->attempts, 0);
         g.outcome = TXBOX_CALL_SUCCESS;
         advance(test, 4 * HOUR);
@@ -191,11 +191,11 @@ static void a_fallback_whose_sql_fails_leaves_the_message_waiting(fixture *f)
     for (int i = 0; i < 3; i++)
         txbox_test_deliver(test, &order);
     const txbox_test_result *waiting = txbox_test_deliver(test, &order);
-    assert_string_equal(waiting->reason, "circuit_open");
+    assert_string_equal(waiting->reason, "breaker_open");
     assert_int_equal(waiting->attempts, 0);
 }
 
-static void a_long_run_of_successes_changes_nothing_about_when_a_circuit_opens(fixture *f)
+static void a_long_run_of_successes_changes_nothing_about_when_a_breaker_opens(fixture *f)
 {
     txbox_test *test = new_test(f, LIST("breaker.failure_rate", "3%", "breaker.open_for", "1h"));
     txbox_outgoing good = {.topic = "stock", .payload = txbox_text("x")}, bad = {.topic = "stock"};
@@ -208,7 +208,7 @@ static void a_long_run_of_successes_changes_nothing_about_when_a_circuit_opens(f
     }
     assert_int_equal(txbox_test_deliver(test, &good)->fate, TXBOX_TEST_APPLIED);
     txbox_test_deliver(test, &bad);
-    assert_string_equal(txbox_test_deliver(test, &good)->reason, "circuit_open");
+    assert_string_equal(txbox_test_deliver(test, &good)->reason, "breaker_open");
 }
 
 static void slow_calls_open_the_circuit(fixture *f)
@@ -223,7 +223,7 @@ static void slow_calls_open_the_circuit(fixture *f)
                          TXBOX_TEST_APPLIED);
     const txbox_test_result *waiting = deliver(test, NULL, NULL, "charge");
     advance(test, HOUR / 4);
-    assert_string_equal(waiting->reason, "circuit_open");
+    assert_string_equal(waiting->reason, "breaker_open");
     assert_int_equal(g.calls, 3);
     advance(test, HOUR);
     assert_int_equal(waiting->fate, TXBOX_TEST_APPLIED);
@@ -325,7 +325,7 @@ int main(void)
         database_test(buckets_fill_as_the_clock_advances),
         database_test(days_of_outage_spend_nothing_however_it_shows),
         database_test(a_fallback_whose_sql_fails_leaves_the_message_waiting),
-        database_test(a_long_run_of_successes_changes_nothing_about_when_a_circuit_opens),
+        database_test(a_long_run_of_successes_changes_nothing_about_when_a_breaker_opens),
         database_test(slow_calls_open_the_circuit),
         database_test(idempotency_keys_never_change_and_differ_for_each_call),
         database_test(a_handler_that_takes_a_lesser_role_can_still_call),

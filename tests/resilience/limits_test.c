@@ -43,7 +43,7 @@ static void a_tenant_past_its_limit_holds_up_no_other(fixture *f)
     send_messages(s, "quiet", 10, 2, "order");
     wait_until(count_parked(s, "reason = 'rate_limited' AND attempts = 0") == 38);
     assert_each_was_called_once_for_free(s, 2 + 10);
-    assert_true(metric(s, "limiter_wait_seconds_total", "main") > 0);
+    assert_true(metric(s, "limit_wait_seconds_total", "main") > 0);
     assert_contains(process_log(caller), "limit.wait");
     assert_int_equal(metric(s, "consumer_paused", ""), 0);
     stop_caller(s, caller);

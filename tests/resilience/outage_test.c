@@ -29,7 +29,7 @@ static void a_lasting_503_opens_the_circuit_spends_nothing_and_heals(fixture *f)
     int probes = s->call_count - before;
     assert_in_range(probes, 0, 4 + 3 * ((now_ms() - since_ms) / 200 + 2));
     assert_true(metric(s, "breaker_state", "service") > 0);
-    wait_until(metric(s, "turned_away_total", "circuit_open") > 0);
+    wait_until(metric(s, "turned_away_total", "breaker_open") > 0);
     assert_int_equal(count_parked(s, "state = 'dead' OR attempts > 0"), 0);
 
     s->status = 200;
@@ -81,7 +81,7 @@ static void one_bad_message_is_no_outage_and_becomes_a_dead_letter(fixture *f)
     stop_caller(s, caller);
 }
 
-static void several_bad_messages_cannot_keep_the_circuit_open(fixture *f)
+static void several_bad_messages_cannot_keep_the_breaker_open(fixture *f)
 {
     scene *s = idempotent_scene(f);
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
@@ -243,7 +243,7 @@ int main(void)
         broker_test(a_bad_timeout_frees_every_permit_and_can_be_rolled_back),
         broker_test(a_fallback_stands_in_as_degraded_or_the_message_waits),
         rabbitmq_test(refused_connections_and_500s_are_waited_out_on_a_quiet_queue),
-        rabbitmq_test(several_bad_messages_cannot_keep_the_circuit_open),
+        rabbitmq_test(several_bad_messages_cannot_keep_the_breaker_open),
         rabbitmq_test(a_lone_bad_message_ends_at_the_age_limit),
         rabbitmq_test(refusals_reach_the_handler_and_do_not_open_the_circuit),
         kafka_test(retry_after_is_honoured),

@@ -53,7 +53,7 @@ static void fail(txbox_kafka_sink *sink, txbox_kafka_topic *topic, rd_kafka_resp
 /* Keyless messages of one round share a partition, which makes for larger batches. */
 static int32_t partition_for(const txbox_kafka_sink *sink, const txbox_kafka_parcel *parcel)
 {
-    txbox_bytes key = parcel->message.key;
+    txbox_bytes key = parcel->message->key;
     if (key.data == NULL)
         key = (txbox_bytes){(const char *)&sink->round, sizeof sink->round};
     return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size,

@@ -42,7 +42,7 @@ rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_client *client, rd_kafka_top
     if (*handle == NULL)
         return rd_kafka_last_error();
     parcel->is_backdated = !parcel->topic->refuses_backdating;
-    return txbox_kafka_record_produce(client->handle, *handle, &parcel->message,
+    return txbox_kafka_record_produce(client->handle, *handle, parcel->message,
                                       parcel->is_backdated, parcel);
 }
 

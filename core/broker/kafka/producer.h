@@ -64,7 +64,7 @@ typedef struct {
 
 /* An accepted message, from send to report. It is always in one list. */
 typedef struct txbox_kafka_parcel {
-    txbox_message message;
+    const txbox_message *message;
     void *token;
     txbox_kafka_topic *topic;
     int32_t partition; /* RD_KAFKA_PARTITION_UA leaves it to the partitioner */

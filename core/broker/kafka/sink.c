@@ -60,7 +60,7 @@ static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *
         topic = add_topic(sink, msg->topic);
 
     txbox_kafka_parcel *parcel = txbox_realloc(NULL, 1, sizeof *parcel);
-    *parcel = (txbox_kafka_parcel){*msg, token, topic, RD_KAFKA_PARTITION_UA};
+    *parcel = (txbox_kafka_parcel){msg, token, topic, RD_KAFKA_PARTITION_UA};
     txbox_kafka_outcome outcome = {TXBOX_SENT_PENDING};
     if (topic->is_careful)
         outcome = txbox_kafka_careful_send(sink, parcel);
@@ -110,7 +110,7 @@ static txbox_report take_report(txbox_kafka_sink *sink)
     txbox_report report = {parcel->token, outcome.verdict, outcome.reason, outcome.error};
     sink->unreported_failures -= outcome.verdict != TXBOX_SENT_STORED;
     sink->parcel_count--;
-    sink->parcel_bytes -= txbox_message_size(&parcel->message);
+    sink->parcel_bytes -= txbox_message_size(parcel->message);
     free(parcel);
     return report;
 }

@@ -1,4 +1,4 @@
--- name: begin_intake
+-- name: begin_importer
 -- A broker is acked after the commit, so a crash must not undo it. One import goes at a time,
 -- because a route's letters have no claims to keep two apart.
 SELECT CASE WHEN current_setting('synchronous_commit') = 'off'

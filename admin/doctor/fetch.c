@@ -1,4 +1,4 @@
-#include "admin/fetch.h"
+#include "admin/doctor/fetch.h"
 
 #include <curl/curl.h>
 

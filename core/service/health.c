@@ -1,4 +1,4 @@
-#include "core/base/health.h"
+#include "core/service/health.h"
 
 #include "core/base/clock.h"
 #include "core/base/log.h"

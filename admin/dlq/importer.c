@@ -1,6 +1,6 @@
-#include "admin/dlq/intake.h"
+#include "admin/dlq/importer.h"
 
-#include "admin/dlq/intake.sql.h"
+#include "admin/dlq/importer.sql.h"
 #include "core/base/identity.h"
 #include "core/base/text.h"
 #include "core/base/timestamp.h"
@@ -8,7 +8,7 @@
 
 enum { BATCH_BYTES = 4 * 1024 * 1024, OWNER_MAX = 255, SOURCE_MAX = 500 };
 
-txbox_code txbox_intake_check_owner(const char *name, txbox_error *err)
+txbox_code txbox_importer_check_owner(const char *name, txbox_error *err)
 {
     txbox_bytes bytes = txbox_bytes_of(name);
     if (bytes.size == 0 || bytes.size > OWNER_MAX || !txbox_text_is_valid(bytes))
@@ -17,19 +17,19 @@ txbox_code txbox_intake_check_owner(const char *name, txbox_error *err)
     return TXBOX_OK;
 }
 
-txbox_code txbox_intake_init(txbox_intake *intake, txbox_db *db, const txbox_dlq_import *import,
-                             txbox_error *err)
+txbox_code txbox_importer_init(txbox_importer *importer, txbox_db *db,
+                               const txbox_dlq_import *import, txbox_error *err)
 {
-    *intake = (txbox_intake){.db = db, .record = txbox_dlq_record_of(&import->actor, NULL)};
+    *importer = (txbox_importer){.db = db, .record = txbox_dlq_record_of(&import->actor, NULL)};
     const char *owner = import->consumer != NULL ? import->consumer : import->route;
     if (import->consumer != NULL && import->route != NULL)
         return txbox_error_set(err, TXBOX_INVALID, "give a consumer or a route, not both");
     if (import->topic != NULL && import->topic[0] == '\0')
         return txbox_error_set(err, TXBOX_INVALID, "the topic is empty");
-    if (owner != NULL && txbox_intake_check_owner(owner, err) != TXBOX_OK)
+    if (owner != NULL && txbox_importer_check_owner(owner, err) != TXBOX_OK)
         return err->code;
 
-    txbox_buffer *selection = &intake->record.selection;
+    txbox_buffer *selection = &importer->record.selection;
     if (owner != NULL)
         txbox_buffer_printf(selection, "%s=%s ", import->route ? "route" : "consumer", owner);
     txbox_buffer_printf(selection, "from=");
@@ -37,19 +37,19 @@ txbox_code txbox_intake_init(txbox_intake *intake, txbox_db *db, const txbox_dlq
     return txbox_identity_check_settings(import->settings, err);
 }
 
-void txbox_intake_free(txbox_intake *intake)
+void txbox_importer_free(txbox_importer *importer)
 {
-    txbox_dlq_record_free(&intake->record);
+    txbox_dlq_record_free(&importer->record);
 }
 
-txbox_code txbox_intake_begin(txbox_intake *intake, txbox_error *err)
+txbox_code txbox_importer_begin(txbox_importer *importer, txbox_error *err)
 {
-    intake->counts = (txbox_dlq_import_counts){0};
-    intake->queued = intake->queued_bytes = 0;
-    txbox_dlq_begin(intake->db);
-    txbox_dlq_allow_bulk(intake->db);
-    txbox_code rc = txbox_db_query(intake->db, NULL, err, sql_begin_intake);
-    txbox_db_set_deadline(intake->db, 0);
+    importer->counts = (txbox_dlq_import_counts){0};
+    importer->queued = importer->queued_bytes = 0;
+    txbox_dlq_begin(importer->db);
+    txbox_dlq_allow_bulk(importer->db);
+    txbox_code rc = txbox_db_query(importer->db, NULL, err, sql_begin_importer);
+    txbox_db_set_deadline(importer->db, 0);
     return rc;
 }
 
@@ -64,28 +64,28 @@ static void count(txbox_dlq_import_counts *counts, const char *outcome, bool is_
     counts->unnamed += is_unnamed;
 }
 
-static txbox_code flush(txbox_intake *intake, txbox_error *err)
+static txbox_code flush(txbox_importer *importer, txbox_error *err)
 {
-    txbox_db_send(intake->db);
-    intake->queued = intake->queued_bytes = 0;
+    txbox_db_send(importer->db);
+    importer->queued = importer->queued_bytes = 0;
     for (size_t i = 0;; i++) {
         PGresult *result = NULL;
-        txbox_code rc = txbox_db_receive(intake->db, &result, err);
+        txbox_code rc = txbox_db_receive(importer->db, &result, err);
         if (rc == TXBOX_DATABASE)
-            txbox_db_finish(intake->db, NULL, &(txbox_error){0});
+            txbox_db_finish(importer->db, NULL, &(txbox_error){0});
         if (result == NULL)
             return rc;
-        count(&intake->counts, txbox_row_text(result, 0, 0), intake->queued_unnamed[i]);
+        count(&importer->counts, txbox_row_text(result, 0, 0), importer->queued_unnamed[i]);
         PQclear(result);
     }
 }
 
-txbox_code txbox_intake_add(txbox_intake *intake, const txbox_intake_letter *letter,
-                            txbox_error *err)
+txbox_code txbox_importer_add(txbox_importer *importer, const txbox_importer_letter *letter,
+                              txbox_error *err)
 {
     const txbox_message *msg = letter->message;
     char *failure = json_dumps(letter->failure, JSON_COMPACT);
-    txbox_db_queue(intake->db, sql_import_letter, letter->kind, letter->owner,
+    txbox_db_queue(importer->db, sql_import_letter, letter->kind, letter->owner,
                    txbox_bytes_value(msg->topic), txbox_bytes_value(msg->key),
                    txbox_bytes_value(msg->id), txbox_bytes_value(msg->type),
                    txbox_bytes_value(msg->headers), txbox_bytes_value(msg->payload),
@@ -93,18 +93,19 @@ txbox_code txbox_intake_add(txbox_intake *intake, const txbox_intake_letter *let
                    txbox_message_key_hash(msg), letter->digest, letter->is_ambiguous, failure);
     free(failure);
 
-    intake->queued_unnamed[intake->queued++] = letter->is_unnamed;
-    intake->queued_bytes += txbox_message_size(msg);
-    bool is_full = intake->queued == TXBOX_INTAKE_BATCH || intake->queued_bytes >= BATCH_BYTES;
-    return is_full ? flush(intake, err) : TXBOX_OK;
+    importer->queued_unnamed[importer->queued++] = letter->is_unnamed;
+    importer->queued_bytes += txbox_message_size(msg);
+    bool is_full =
+        importer->queued == TXBOX_IMPORTER_BATCH || importer->queued_bytes >= BATCH_BYTES;
+    return is_full ? flush(importer, err) : TXBOX_OK;
 }
 
 /* A consumer may not have run yet, but letters under a mistyped name would wait for ever. */
-static txbox_code check_new_owners(txbox_intake *intake, txbox_dlq_import_counts *total,
+static txbox_code check_new_owners(txbox_importer *importer, txbox_dlq_import_counts *total,
                                    txbox_error *err)
 {
     PGresult *rows = NULL;
-    txbox_code rc = txbox_db_query(intake->db, &rows, err, sql_new_owners);
+    txbox_code rc = txbox_db_query(importer->db, &rows, err, sql_new_owners);
     if (rc == TXBOX_OK && PQntuples(rows) > 0) {
         const char *made = txbox_row_text(rows, 0, 0), *similar = txbox_row_text(rows, 0, 1);
         snprintf(total->new_owner, sizeof total->new_owner, "%s", made);
@@ -117,32 +118,32 @@ static txbox_code check_new_owners(txbox_intake *intake, txbox_dlq_import_counts
     return rc;
 }
 
-txbox_code txbox_intake_end(txbox_intake *intake, txbox_code rc, bool dry_run,
-                            txbox_dlq_import_counts *total, txbox_error *err)
+txbox_code txbox_importer_end(txbox_importer *importer, txbox_code rc, bool dry_run,
+                              txbox_dlq_import_counts *total, txbox_error *err)
 {
     if (rc == TXBOX_OK)
-        rc = flush(intake, err);
+        rc = flush(importer, err);
     if (rc == TXBOX_OK)
-        rc = check_new_owners(intake, total, err);
+        rc = check_new_owners(importer, total, err);
     if (rc == TXBOX_OK && dry_run) {
-        txbox_db_rollback(intake->db);
+        txbox_db_rollback(importer->db);
     } else {
         if (rc == TXBOX_OK) {
-            txbox_dlq_queue_audit(intake->db, intake->entry, "import", &intake->record,
-                                  intake->counts.imported);
-            rc = txbox_dlq_finish_int(intake->db, &intake->entry, err);
+            txbox_dlq_queue_audit(importer->db, importer->entry, "import", &importer->record,
+                                  importer->counts.imported);
+            rc = txbox_dlq_finish_int(importer->db, &importer->entry, err);
         }
-        if (txbox_dlq_end(intake->db, rc, err) != TXBOX_OK)
+        if (txbox_dlq_end(importer->db, rc, err) != TXBOX_OK)
             return err->code;
     }
-    total->imported += intake->counts.imported;
-    total->conflicts += intake->counts.conflicts;
-    total->unnamed += intake->counts.unnamed;
-    total->duplicates += intake->counts.duplicates;
+    total->imported += importer->counts.imported;
+    total->conflicts += importer->counts.conflicts;
+    total->unnamed += importer->counts.unnamed;
+    total->duplicates += importer->counts.duplicates;
     return TXBOX_OK;
 }
 
-json_t *txbox_intake_text(txbox_bytes bytes, size_t limit)
+json_t *txbox_importer_text(txbox_bytes bytes, size_t limit)
 {
     if (bytes.data == NULL)
         return json_null();
