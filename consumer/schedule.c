@@ -7,7 +7,11 @@
 #include <uthash.h>
 #include <utlist.h>
 
-enum { BATCH_BYTES_MAX = 4 * 1024 * 1024 };
+enum {
+    BATCH_BYTES_MAX = 4 * 1024 * 1024,
+    /* An unacked message holds its partition's offset, and a queue that is being handed over. */
+    REST_MAX_MS = 2000,
+};
 
 typedef struct lane lane;
 
@@ -272,7 +276,8 @@ void txbox_schedule_finish(txbox_schedule *schedule, const txbox_batch *batch, t
         txbox_job *job = batch->jobs[i];
         line *l = job->line;
         bool is_settled = i < batch->settled && job->fate != TXBOX_FATE_PUT_BACK;
-        if (is_settled && txbox_job_returns_soon(job))
+        bool may_rest = l->fresh == NULL || now_ms - l->fresh->arrived_ms < REST_MAX_MS;
+        if (is_settled && may_rest && txbox_job_returns_soon(job))
             l->retry_due_ms = now_ms + job->ruling->setback.delay_ms;
         take_back(schedule, job, is_settled, finished);
         if (l != last)

@@ -2,18 +2,19 @@
 #include "consumer/schedule.h"
 #include "desk.h"
 
-/* A real schedule, worked by this thread. Its clock stands still. */
+/* A real schedule, worked by this thread. Its clock moves only when a test says. */
 typedef struct {
     desk *desk;
     txbox_schedule *schedule;
     size_t acked;
+    int64_t now_ms;
 } office;
 
 enum { NOW_MS = 1000000 };
 
 static office office_open(fixture *f)
 {
-    office o = {desk_open(f->db, LIST("retry.delay", "500ms"))};
+    office o = {desk_open(f->db, LIST("retry.delay", "500ms")), .now_ms = NOW_MS};
     o.schedule = txbox_schedule_new(o.desk->consumer);
     txbox_schedule_limit(o.schedule, 0, 1, 256);
     return o;
@@ -31,16 +32,16 @@ static void work(office *o)
     }
     for (size_t i = 0; i < o->desk->count; i++) {
         if (o->desk->jobs[i]->number == 0)
-            txbox_schedule_add_fresh(o->schedule, o->desk->jobs[i], NOW_MS);
+            txbox_schedule_add_fresh(o->schedule, o->desk->jobs[i], o->now_ms);
     }
     txbox_schedule_add_parked(o->schedule, parked);
     o->desk->count = 0;
 
     txbox_batch batch = {test_memory(TXBOX_BATCH_MAX * sizeof(txbox_job *))};
-    while (txbox_schedule_take(o->schedule, &batch, NOW_MS)) {
+    while (txbox_schedule_take(o->schedule, &batch, o->now_ms)) {
         txbox_job *finished = NULL;
         assert_int_equal(txbox_batch_run(&batch, o->desk->session, &(txbox_error){0}), TXBOX_OK);
-        txbox_schedule_finish(o->schedule, &batch, NULL, &finished, NOW_MS);
+        txbox_schedule_finish(o->schedule, &batch, NULL, &finished, o->now_ms);
         for (const txbox_job *job = finished; job != NULL; job = job->next)
             o->acked++;
         txbox_jobs_free(finished);
@@ -102,6 +103,21 @@ static void followers_are_parked_if_the_retry_does_not_come(fixture *f)
     txbox_schedule_free(o.schedule);
 }
 
+static void followers_are_parked_if_quick_retries_go_on_and_on(fixture *f)
+{
+    office o = fail_one_with_followers(f, "postpone");
+    for (int second = 1; second <= 2; second++) {
+        assert_int_equal(o.acked, 2);
+        o.now_ms += 1000;
+        sql(f->db, "UPDATE txbox.parked SET due_at = now()");
+        assert_int_equal(desk_add_due(o.desk), 1);
+        work(&o);
+    }
+    assert_parked(f->db, "1:retrying:0:postponed,2:waiting:0,3:waiting:0,4:waiting:0");
+    assert_int_equal(o.acked, 5);
+    txbox_schedule_free(o.schedule);
+}
+
 static void followers_of_a_long_wait_are_parked_at_once(fixture *f)
 {
     office o = fail_one_with_followers(f, "after 60000");
@@ -129,6 +145,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         database_test(followers_of_a_quick_retry_are_neither_parked_nor_claimed_nor_acked),
         database_test(followers_are_parked_if_the_retry_does_not_come),
+        database_test(followers_are_parked_if_quick_retries_go_on_and_on),
         database_test(followers_of_a_long_wait_are_parked_at_once),
         database_test(a_follower_stays_back_when_it_falls_into_a_later_group),
     };
