@@ -12,11 +12,17 @@ static void single_out(const txbox_group *group)
         group->jobs[i]->runs_alone |= group->culprit < 0 || (size_t)group->culprit == i;
 }
 
+static void count_free_rerun(const txbox_group *group)
+{
+    for (size_t i = 0; i < group->count; i++)
+        group->jobs[i]->runs_alone |= ++group->jobs[i]->free_reruns >= FREE_RERUNS_IN_COMPANY;
+}
+
 static txbox_group_end rerun_free(txbox_group *group)
 {
     txbox_error_class class = txbox_error_classify(&group->error);
-    for (size_t i = 0; i < group->count && (group->has_run || class == TXBOX_ERROR_CONTENTION); i++)
-        group->jobs[i]->runs_alone |= ++group->jobs[i]->free_reruns >= FREE_RERUNS_IN_COMPANY;
+    if (group->has_run || class == TXBOX_ERROR_CONTENTION)
+        count_free_rerun(group);
 
     txbox_job *job = group->jobs[0];
     if (group->count == 1 && group->has_run && job->ruling == NULL &&
@@ -55,15 +61,17 @@ static txbox_group_end recover_from_silence(txbox_group *group)
 
 static bool learns_from(txbox_group *group)
 {
-    txbox_session *session = group->session;
-    if (strcmp(group->error.sqlstate, TXBOX_SQLSTATE_SHARED_TEMPORARY) == 0)
+    if (strcmp(group->error.sqlstate, TXBOX_SQLSTATE_SHARED_TEMPORARY) == 0) {
         group->tx.job->handler->runs_alone = true;
-    else if (strcmp(group->error.sqlstate, TXBOX_SQLSTATE_STALE_SURVEY) == 0)
-        session->isolation.expires_ms = 0;
-    else
-        return false;
-    single_out(group); /* it may be the handler itself that changes the schema */
-    return true;
+        single_out(group);
+        return true;
+    }
+    if (strcmp(group->error.sqlstate, TXBOX_SQLSTATE_STALE_SURVEY) == 0) {
+        group->session->isolation.expires_ms = 0;
+        count_free_rerun(group); /* it may be the handler itself that changes the schema */
+        return true;
+    }
+    return false;
 }
 
 txbox_group_end txbox_group_recover(txbox_group *group)

@@ -94,6 +94,17 @@ static void a_view_replaced_after_the_survey_does_not_leak(fixture *f)
     assert_large_group_leaks_nothing(f, d, "exec SELECT * FROM v");
 }
 
+static void a_change_by_someone_else_does_not_break_up_the_group(fixture *f)
+{
+    desk *d = open_surveyed(f);
+    sql(f->db, "TRUNCATE applied; CREATE TEMPORARY VIEW report AS SELECT 1");
+    for (int n = 0; n < LARGE_GROUP; n++)
+        desk_add(d, unique_name("see"), NULL, SEE);
+    desk_run(d);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM applied"), LARGE_GROUP);
+    assert_int_equal(sql_int(f->db, "SELECT count(DISTINCT xid) FROM applied"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +112,7 @@ int main(void)
         database_test(everyday_routines_cost_no_reset),
         database_test(a_function_replaced_after_the_survey_does_not_leak),
         database_test(a_view_replaced_after_the_survey_does_not_leak),
+        database_test(a_change_by_someone_else_does_not_break_up_the_group),
     };
     return run_fixture_tests(tests);
 }
