@@ -23,7 +23,9 @@ txbox_error_class txbox_error_classify(const txbox_error *err)
 {
     if (txbox_is_outage(err->code))
         return TXBOX_ERROR_OUTAGE;
-    if (has_state(err, "40001") || has_state(err, "40P01") || has_state(err, "55P03"))
+    /* 53200 is how PostgreSQL says that its lock table is full. */
+    if (has_state(err, "40001") || has_state(err, "40P01") || has_state(err, "55P03") ||
+        has_state(err, "53200"))
         return TXBOX_ERROR_CONTENTION;
     /* The row that a foreign key misses is often on its way, under another key. */
     if (has_state(err, "22") || (has_state(err, "23") && !has_state(err, "23503")))
