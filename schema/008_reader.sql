@@ -219,7 +219,7 @@ CREATE FUNCTION txbox.read_batch(route_id int, term_token uuid, prev pg_snapshot
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea,
                cur text, lo bigint, hi bigint, late text)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET work_mem = '16MB' AS $$
 DECLARE
     bounds record := txbox.open_batch(route_id, term_token, prev, resumed);
 BEGIN
