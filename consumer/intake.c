@@ -41,6 +41,7 @@ typedef struct {
     txbox_delivery deliveries[POLL_JOBS];
 
     int64_t tick_due_ms;
+    int64_t admitted_ms;
     int64_t last_published_us;
     int64_t spilling_until_ms;
     const char *pause; /* why nothing is fetched, or NULL */
@@ -193,7 +194,9 @@ static void look_at_workers(intake *in, int64_t backlog)
     const txbox_consumer *consumer = in->parts.consumer;
     txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
     bool crowds_out = is_crowded(schedule, backlog);
-    txbox_schedule_wake(schedule, crowds_out ? INT64_MAX : txbox_now_ms() - RETRY_GRACE_MS);
+    int64_t now_ms = txbox_now_ms();
+    bool is_jammed = crowds_out && now_ms - in->admitted_ms >= TICK_MS;
+    txbox_schedule_wake(schedule, is_jammed ? INT64_MAX : now_ms - RETRY_GRACE_MS);
     if (is_well && !in->is_parking_full)
         spill(in, schedule, crowds_out);
     for (size_t i = 0; i < consumer->handler_count; i++)
@@ -223,7 +226,8 @@ static void admit(intake *in, size_t count)
         in->last_published_us = job->message->published_at_us;
         DL_APPEND(jobs, job);
     }
-    txbox_schedule_add_fresh(txbox_pool_lock(in->parts.pool), jobs, txbox_now_ms());
+    in->admitted_ms = txbox_now_ms();
+    txbox_schedule_add_fresh(txbox_pool_lock(in->parts.pool), jobs, in->admitted_ms);
     txbox_pool_unlock(in->parts.pool);
 }
 

@@ -152,15 +152,16 @@ BEGIN
 END $$;
 
 -- Locks the keys, holding those that were free, and returns the ones that were.
-CREATE FUNCTION txbox.hold_keys(owner_id int, key_hashes bigint[]) RETURNS bigint[]
-LANGUAGE sql AS $$
+CREATE FUNCTION txbox.hold_keys(owner_id int, key_hashes bigint[], OUT were_free bigint[])
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
     WITH newly_held AS (
         INSERT INTO txbox.held_key (owner, key_hash)
         SELECT DISTINCT owner_id, hash FROM unnest(key_hashes) hash ORDER BY hash
         ON CONFLICT (owner, key_hash) DO UPDATE SET front = 0 WHERE false  -- only locks the row
         RETURNING key_hash)
-    SELECT coalesce(array_agg(key_hash), '{}') FROM newly_held
-$$;
+    SELECT coalesce(array_agg(key_hash), '{}') INTO were_free FROM newly_held;
+END $$;
 
 -- Parks messages, given as one array a column. A key hash, sequence number or time of 0 is none.
 -- A line hash is the key hash of a message that joins its key's line, and 0 for any other.
