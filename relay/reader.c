@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 2048, PAGE_BYTES = 2 * 1024 * 1024 };
+enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 1536, PAGE_BYTES = 2 * 1024 * 1024 };
 
 /* The columns of txbox.read_page(), and then those that txbox.read_batch() adds. */
 enum { SEQ, PUBLISHED_AT, DELIVER_AT, TOPIC, ID, KEY, TYPE, HEADERS, PAYLOAD, CUR, LO, HI, LATE };
