@@ -19,13 +19,15 @@ static void sqlstates_are_classified(fixture *f)
     desk_add(d, "deadlock", NULL, RAISE("40P01"));
     desk_add(d, "serial", NULL, RAISE("40001"));
     desk_add(d, "locks", NULL, RAISE("53200"));
+    desk_add(d, "disk", NULL, RAISE("53100"));
     desk_add(d, "lost", NULL, "exec SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(9)");
     desk_add(d, "fine", NULL, "");
     desk_run(d);
     assert_parked(f->db, "syntax:dead:1:bad_data,unique:dead:1:bad_data,"
                          "orphan:retrying:1:sql_error,table:retrying:1:sql_error,"
                          "deadlock:blocked:0:contended,serial:blocked:0:contended,"
-                         "locks:blocked:0:contended,lost:blocked:0:connection_lost");
+                         "locks:blocked:0:contended,disk:blocked:0:connection_lost,"
+                         "lost:blocked:0:connection_lost");
     assert_string_equal(applied_ids(f->db), "fine");
 }
 
