@@ -9,6 +9,20 @@ static void use_lazy_server(fixture *f)
     f->db = db_migrate(db_create(f->db_server->url));
 }
 
+/* In the middle of a write it holds a lock that every commit needs. */
+static bool stops_while_idle(test_db *superuser, pid_t writer)
+{
+    assert_int_equal(kill(writer, SIGSTOP), 0);
+    wait_until(strstr(read_file(textf("/proc/%d/stat", writer)), ") T ") != NULL);
+    if (sql_bool(superuser,
+                 "SELECT wait_event_type IS NOT DISTINCT FROM 'Activity' FROM pg_stat_activity "
+                 "WHERE pid = %d",
+                 writer))
+        return true;
+    assert_int_equal(kill(writer, SIGCONT), 0);
+    return false;
+}
+
 /* Makes all so far durable. From here on, nothing is written in the background. */
 static void stop_log_writer(fixture *f)
 {
@@ -17,7 +31,7 @@ static void stop_log_writer(fixture *f)
     int64_t writer = sql_int(superuser, "SELECT pid FROM pg_stat_activity "
                                         "WHERE backend_type = 'walwriter'");
     assert_true(writer > 1);
-    assert_int_equal(kill((pid_t)writer, SIGSTOP), 0);
+    wait_until(stops_while_idle(superuser, (pid_t)writer));
 }
 
 static void it_waits_for_the_database_and_rides_out_restarts_and_crashes(fixture *f)

@@ -14,9 +14,11 @@ static void limit_size(fixture *f, const char *topic, int bytes)
 {
     if (f->broker->is_kafka)
         kafka_configure_topic(f->broker, topic, LIST("max.message.bytes", textf("%d", bytes)));
-    else
+    else /* RabbitMQ 3 reads the first, and 4 the second */
         server_do(f->broker_server, "ctl", "eval",
-                  textf("application:set_env(rabbit, max_message_size, %d).", bytes));
+                  textf("application:set_env(rabbit, max_message_size, %d), "
+                        "persistent_term:put(max_message_size, %d).",
+                        bytes, bytes));
 }
 
 /* Repeats of other keys may come in between. */
