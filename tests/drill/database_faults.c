@@ -39,8 +39,8 @@ static void database_frozen(drill *d)
 
 static void backends_terminated(drill *d)
 {
-    assert_true(sql_int(d->f->db, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
-                                  " WHERE usename = user AND pid <> pg_backend_pid()") > 0);
+    wait_until(sql_int(d->f->db, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
+                                 " WHERE usename = user AND pid <> pg_backend_pid()") > 0);
     meanwhile(d);
 }
 

@@ -43,8 +43,10 @@ static void delete_shards(void *what)
 {
     const sharded *s = what;
     amqp_connection_state_t client = log_in(s->url);
-    amqp_exchange_delete(client, 1, amqp_cstring_bytes(textf("%s.shards", s->consumer)), false);
-    amqp_exchange_delete(client, 1, amqp_cstring_bytes(textf("%s.unslotted", s->consumer)), false);
+    for (const char *const *suffix = LIST("shards", "slotted", "unslotted"); *suffix != NULL;
+         suffix++)
+        amqp_exchange_delete(client, 1, amqp_cstring_bytes(textf("%s.%s", s->consumer, *suffix)),
+                             false);
     amqp_queue_delete(client, 1, amqp_cstring_bytes(txbox_topology_roster(s->consumer).text), false,
                       false);
     for (size_t i = 1; i < SHARDS_MAX; i++)

@@ -178,6 +178,17 @@ static void messages_without_a_slot_go_to_the_first_shard(fixture *f)
         assert_int_equal(g->shard_of[key], 1);
 }
 
+/* In another shard, they could be overtaken once their own is back. */
+static void the_keys_of_a_deleted_shard_go_to_no_other(fixture *f)
+{
+    group *g = new_group(f);
+    txbox_message *in_slot_2 = message_of("orders", "order-42", "1", "");
+    delete_queue(f, txbox_topology_shard(g->consumer, 2).text);
+    assert_verdict(send_one(g->sink, in_slot_2), TXBOX_SENT_BLOCKED, "unroutable");
+    join(g);
+    store(g->sink, in_slot_2);
+}
+
 static void an_operators_consistent_hash_exchange_can_feed_the_shards(fixture *f)
 {
     group *g = test_memory(sizeof *g);
@@ -231,6 +242,7 @@ int main(void)
         test_with(the_shard_count_changes_once_every_old_queue_is_deleted, RABBITMQ),
         test_with(a_key_has_its_slot_for_good, RABBITMQ),
         test_with(messages_without_a_slot_go_to_the_first_shard, RABBITMQ),
+        test_with(the_keys_of_a_deleted_shard_go_to_no_other, RABBITMQ),
         test_with(an_operators_consistent_hash_exchange_can_feed_the_shards, RABBITMQ),
         test_with(keys_keep_their_shards_across_a_restart, RABBITMQ | PRIVATE_BROKER),
     };

@@ -125,11 +125,12 @@ static txbox_code bind_queue(declaration *d, const char *queue, const char *exch
 }
 
 static txbox_code bind_exchange(declaration *d, const char *destination, const char *exchange,
-                                const char *key)
+                                const char *key, amqp_table_t arguments)
 {
     txbox_link_send(d->link, d->channel, EXCHANGE_BIND, exchange_bind,
                     .destination = amqp_cstring_bytes(destination),
-                    .source = amqp_cstring_bytes(exchange), .routing_key = amqp_cstring_bytes(key));
+                    .source = amqp_cstring_bytes(exchange), .routing_key = amqp_cstring_bytes(key),
+                    .arguments = arguments);
     return await(d, AMQP_EXCHANGE_BIND_OK_METHOD);
 }
 
@@ -146,31 +147,42 @@ void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char 
     add_exchange(link, channel, exchange, "topic", amqp_empty_table);
 }
 
+typedef struct {
+    txbox_slot_name names[TXBOX_SLOTS];
+    amqp_table_entry_t entries[1 + TXBOX_SLOTS];
+} slot_list;
+
 /* RabbitMQ tries every binding of a headers exchange in turn. With the slot in the header's name,
  * one binding can stand for all of a shard's slots. */
-static txbox_code bind_slots(declaration *d, const char *queue, const char *splitter, size_t shard,
-                             size_t shards)
+static amqp_table_t any_slot_of(size_t shard, size_t shards, slot_list *list)
 {
-    txbox_slot_name names[TXBOX_SLOTS];
-    amqp_table_entry_t entries[1 + TXBOX_SLOTS] = {TXBOX_AMQP_TEXT("x-match", "any")};
-    amqp_table_t arguments = {1, entries};
+    amqp_table_t arguments = {1, list->entries};
+    list->entries[0] = TXBOX_AMQP_TEXT("x-match", "any");
     for (size_t slot = shard; slot < TXBOX_SLOTS; slot += shards) {
-        names[slot] = txbox_slot_header(slot);
-        entries[arguments.num_entries++] = TXBOX_AMQP_TRUE(names[slot].text);
+        list->names[slot] = txbox_slot_header(slot);
+        list->entries[arguments.num_entries++] = TXBOX_AMQP_TRUE(list->names[slot].text);
     }
-    return bind_queue(d, txbox_topology_shard(queue, shard).text, splitter, "", arguments);
+    return arguments;
 }
 
 static txbox_code declare_splitter(declaration *d, const char *splitter, const char *queue,
                                    size_t shards)
 {
     char *fallback = txbox_format("%s.unslotted", queue);
+    char *dead_end = txbox_format("%s.slotted", queue);
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("alternate-exchange", fallback)};
     add_exchange(d->link, d->channel, fallback, "fanout", amqp_empty_table);
+    add_exchange(d->link, d->channel, dead_end, "fanout", amqp_empty_table);
     add_exchange(d->link, d->channel, splitter, "headers", TXBOX_AMQP_TABLE(arguments));
-    txbox_code rc = bind_queue(d, queue, fallback, "", amqp_empty_table);
+
+    slot_list slots;
+    txbox_code rc = bind_exchange(d, dead_end, splitter, "", any_slot_of(0, 1, &slots));
+    if (rc == TXBOX_OK)
+        rc = bind_queue(d, queue, fallback, "", amqp_empty_table);
     for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = bind_slots(d, queue, splitter, i, shards);
+        rc = bind_queue(d, txbox_topology_shard(queue, i).text, splitter, "",
+                        any_slot_of(i, shards, &slots));
+    free(dead_end);
     free(fallback);
     return rc;
 }
@@ -225,7 +237,7 @@ txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char
     /* Last, so that no message arrives before its shard is bound. */
     for (size_t i = 0; i < subscription->topic_count && rc == TXBOX_OK; i++)
         rc = shards > 1
-                 ? bind_exchange(&d, splitter, exchange, subscription->topics[i])
+                 ? bind_exchange(&d, splitter, exchange, subscription->topics[i], amqp_empty_table)
                  : bind_queue(&d, queue, exchange, subscription->topics[i], amqp_empty_table);
     free(splitter);
     return rc == TXBOX_OK ? rc : explain(&d, settings);

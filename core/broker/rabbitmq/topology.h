@@ -2,7 +2,11 @@
  *
  *     exchange --topics--> billing
  *     exchange --topics--> billing.shards --slots--> billing, billing.01, billing.02, ...
- *                                         --no slot--> billing.unslotted --> billing
+ *                                         --any slot--> billing.slotted
+ *                                         --no match--> billing.unslotted --> billing
+ *
+ * billing.slotted leads nowhere. It makes every slot a match, so that the messages of a deleted
+ * shard come back as unroutable. In the first shard, later ones could overtake them.
  *
  * The relay hashes a key to one of 64 slots, and each shard is bound to some of them. RabbitMQ's
  * consistent-hash exchange would not keep order: with Mnesia, it rebuilds its ring at each restart
