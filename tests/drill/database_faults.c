@@ -20,6 +20,7 @@ static void interrupt(drill *d, const char *action, const char *remedy)
     server_do(d->f->db_server, action);
     meanwhile(d);
     server_do(d->f->db_server, remedy);
+    PQreset(d->f->db->conn); /* the proxy may not have passed on the old connection's end yet */
 }
 
 static void database_crashed(drill *d)
