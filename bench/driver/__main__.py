@@ -38,7 +38,7 @@ def describe(result: dict[str, Any]) -> str:
     line = f"{result['goal']:34} txbox {result['ours']:g} {result['figure']}"
     if result["ratio"] is not None:
         low, high = result["spread"]
-        line += f", {result['rival']} {result['theirs']:g}: {result['ratio']} ({low} to {high})"
+        line += f", {result['peer']} {result['theirs']:g}: {result['ratio']} ({low} to {high})"
     if result["target"] is not None:
         verdict = "meets" if result["ratio"] >= result["target"] else "MISSES"
         line += f", {verdict} {result['target']}"

@@ -23,11 +23,11 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Goal:
-    """The ratio of `ours` to the best of the rivals, such that higher is better."""
+    """The ratio of `ours` to the best of the peers, such that higher is better."""
 
     name: str
     ours: Entrant
-    rivals: Sequence[Entrant] = ()
+    peers: Sequence[Entrant] = ()
     target: float | None = None
     figure: str = "per_second"
 
@@ -44,8 +44,8 @@ class Contest:
 
     def __init__(self, goals: Sequence[Goal], rig: Rig, scale: float) -> None:
         self.goals, self.rig, self.scale = goals, rig, scale
-        rivals = (rival for goal in goals for rival in goal.rivals)
-        self.runs: dict[Entrant, list[Figures]] = {each: [] for each in (goals[0].ours, *rivals)}
+        peers = (peer for goal in goals for peer in goal.peers)
+        self.runs: dict[Entrant, list[Figures]] = {each: [] for each in (goals[0].ours, *peers)}
         self.trials: dict[Entrant, list[tuple[Settings, float]]] = {}
 
     def run(self, entrant: Entrant, variant: Settings, purpose: str) -> Figures:
@@ -86,12 +86,12 @@ class Contest:
         ours = self.values(goal.ours, goal.figure)
         result: dict[str, Any] = {"goal": goal.name, "ratio": None, "target": goal.target,
                                   "figure": goal.figure, "ours": median(ours)}
-        if goal.rivals:
-            best = max(goal.rivals, key=lambda r: goal.merit(median(self.values(r, goal.figure))))
+        if goal.peers:
+            best = max(goal.peers, key=lambda r: goal.merit(median(self.values(r, goal.figure))))
             theirs = self.values(best, goal.figure)
             ratios = [goal.merit(a) / goal.merit(b) for a, b in zip(ours, theirs)]
-            result |= {"ratio": rounded(median(ratios)), "rival": best.name,
+            result |= {"ratio": rounded(median(ratios)), "peer": best.name,
                        "theirs": median(theirs),
                        "spread": [rounded(min(ratios)), rounded(max(ratios))]}
         return result | {"entrants": {entrant.name: self.details(entrant, goal.figure)
-                                      for entrant in (goal.ours, *goal.rivals)}}
+                                      for entrant in (goal.ours, *goal.peers)}}

@@ -1,4 +1,4 @@
-"""The goals, and the settings that each rival is tried with."""
+"""The goals, and the settings that each peer is tried with."""
 
 from dataclasses import replace
 from functools import partial
