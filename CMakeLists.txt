@@ -66,10 +66,9 @@ target_link_libraries(txbox_internal INTERFACE PkgConfig::txbox_deps ${TXBOX_UNI
 
 # libtxbox: core/ and consumer/.
 file(GLOB broker_sources CONFIGURE_DEPENDS core/broker/*.c)
-file(GLOB migrations CONFIGURE_DEPENDS schema/*.sql)
 add_library(txbox_objects OBJECT ${broker_sources})
 txbox_add_folders(txbox_objects ${txbox_folders})
-txbox_embed(txbox_objects migrations schema/migrations.h ${migrations})
+include(cmake/schema.cmake)
 target_link_libraries(txbox_objects PRIVATE txbox_internal)
 target_compile_definitions(txbox_objects PRIVATE TXBOX_VERSION="${PROJECT_VERSION}")
 foreach(broker TXBOX_WITH_KAFKA TXBOX_WITH_RABBITMQ)

@@ -2,6 +2,7 @@
 #
 #   statements  each "-- name: NAME" section of an .sql file becomes sql_NAME[]
 #   migrations  each NNN_name.sql becomes a row {NNN, "name", "..."}
+#   topics      each topic.sql becomes a row {"topic", "..."}
 #   asset       page.html becomes page_html[]
 
 function(c_literal text result)
@@ -20,6 +21,10 @@ foreach(input IN LISTS INPUTS)
     set(row "${CMAKE_MATCH_1}, \"${CMAKE_MATCH_2}\"")
     c_literal("${text}" literal)
     string(APPEND code "{${row}, ${literal}},\n")
+  elseif(KIND STREQUAL "topics")
+    cmake_path(GET input STEM topic)
+    c_literal("${text}" literal)
+    string(APPEND code "{\"${topic}\", ${literal}},\n")
   elseif(KIND STREQUAL "asset")
     string(MAKE_C_IDENTIFIER "${file}" name)
     c_literal("${text}" literal)

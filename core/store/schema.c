@@ -17,6 +17,13 @@ static const migration migrations[] = {
 #include "schema/migrations.h"
 };
 
+static const struct {
+    const char *topic;
+    const char *sql;
+} code_files[] = {
+#include "schema/code.h"
+};
+
 int txbox_schema_version(void)
 {
     return migrations[TXBOX_LENGTH(migrations) - 1].version;
@@ -91,6 +98,8 @@ void txbox_schema_print(int after, txbox_buffer *out)
         if (migrations[i].version > after)
             print_migration(&migrations[i], out);
     }
+    for (size_t i = 0; after < txbox_schema_version() && i < TXBOX_LENGTH(code_files); i++)
+        txbox_buffer_printf(out, "%s\n", code_files[i].sql);
 }
 
 static txbox_code apply(txbox_db *db, const migration *step, txbox_error *err)
@@ -117,6 +126,10 @@ txbox_code txbox_schema_migrate(txbox_db *db, int *found, txbox_error *err)
     for (size_t i = 0; rc == TXBOX_OK && i < TXBOX_LENGTH(migrations); i++) {
         if (migrations[i].version > *found)
             rc = apply(db, &migrations[i], err);
+    }
+    for (size_t i = 0; *found < txbox_schema_version() && i < TXBOX_LENGTH(code_files); i++) {
+        if (rc == TXBOX_OK && txbox_db_script(db, code_files[i].sql, err) != TXBOX_OK)
+            rc = txbox_error_wrap(err, "schema/code/%s.sql", code_files[i].topic);
     }
     if (rc == TXBOX_OK)
         rc = txbox_db_commit(db, err);

@@ -76,7 +76,7 @@ static void a_later_migration_reaches_the_roles_that_were_granted(fixture *f)
     sql(f->db, "REVOKE USAGE ON SCHEMA txbox FROM %s", PQuser(shut_out->conn));
     sql(f->db,
         "CREATE TABLE txbox.later (); INSERT INTO txbox.access VALUES ('later', '', 'r', '', '');"
-        "INSERT INTO txbox.migration (version, name) VALUES (9999, 'later')");
+        "SELECT txbox.renew_grants()");
     sql(relay, "SELECT FROM txbox.later");
     assert_contains(sql_error(writer, "SELECT FROM txbox.later"), "42501");
     assert_false(sql_bool(f->db, "SELECT has_table_privilege('%s', 'txbox.later', 'SELECT')",

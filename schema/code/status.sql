@@ -1,5 +1,5 @@
 -- What running instances report, added up for each route and consumer.
-CREATE VIEW txbox.throughput AS
+CREATE OR REPLACE VIEW txbox.throughput AS
 SELECT CASE WHEN labels ? 'route' THEN 'route' ELSE 'consumer' END AS kind,
        coalesce(labels ->> 'route', labels ->> 'consumer') AS name,
        -- Messages published or applied a second.

@@ -1,13 +1,13 @@
 -- Space comes back by truncating a segment that every route has passed. Writers move on to an
 -- empty segment when there is one; while there is none, the head only grows.
 
-CREATE FUNCTION txbox.segment_table(number int) RETURNS regclass
+CREATE OR REPLACE FUNCTION txbox.segment_table(number int) RETURNS regclass
 LANGUAGE sql STABLE
 RETURN ('txbox.outbox_' || number)::regclass;
 
 -- Whether a segment has a committed row that the snapshot does not show.
 -- txbox.outbox_since() would read the backlog in the other segments on its way to this one.
-CREATE FUNCTION txbox.segment_has_since(number int, snapshot pg_snapshot) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.segment_has_since(number int, snapshot pg_snapshot) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
@@ -16,14 +16,15 @@ BEGIN
                    WHERE segment = number AND xid = ANY (ARRAY(SELECT pg_snapshot_xip(snapshot))));
 END $$;
 
-CREATE FUNCTION txbox.segment_span(number int, OUT oldest timestamptz, OUT newest timestamptz)
+CREATE OR REPLACE FUNCTION txbox.segment_span(
+    number int, OUT oldest timestamptz, OUT newest timestamptz)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
     SELECT published_at INTO oldest FROM txbox.outbox WHERE segment = number ORDER BY seq LIMIT 1;
     SELECT published_at INTO newest FROM txbox.outbox WHERE segment = number ORDER BY seq DESC LIMIT 1;
 END $$;
 
-CREATE VIEW txbox.segments AS
+CREATE OR REPLACE VIEW txbox.segments AS
 SELECT number, number = coalesce(pg_sequence_last_value('txbox.outbox_head'), 0) AS is_head,
        pg_relation_size(txbox.segment_table(number)) = 0 AS is_empty,
        pg_total_relation_size(txbox.segment_table(number)) AS bytes,
@@ -31,7 +32,7 @@ SELECT number, number = coalesce(pg_sequence_last_value('txbox.outbox_head'), 0)
 FROM txbox.segment, txbox.segment_span(number) span;
 
 -- The topic of a message in the segment that matches no route, or NULL.
-CREATE FUNCTION txbox.find_unrouted(number int) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.find_unrouted(number int) RETURNS text
 LANGUAGE plpgsql SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     IF EXISTS (SELECT FROM txbox.route WHERE '%' = ANY (includes) AND excludes = '{}' AND after_seq = 0) THEN
@@ -43,14 +44,14 @@ BEGIN
 END $$;
 
 -- The sessions that keep a segment from being truncated. A prepared transaction has no pid.
-CREATE VIEW txbox.segment_locks AS
+CREATE OR REPLACE VIEW txbox.segment_locks AS
 SELECT number, pid, mode <> 'AccessShareLock' AS writes
 FROM txbox.segment JOIN pg_locks ON relation = txbox.segment_table(number)
 WHERE granted AND pid IS DISTINCT FROM pg_backend_pid()
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 
 -- 'truncated', or why not: 'unread', 'unrouted' or 'locked'. The caller has locked txbox.segment.
-CREATE FUNCTION txbox.reclaim_segment(target int) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.reclaim_segment(target int) RETURNS text
 LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 DECLARE
     checked pg_snapshot := pg_current_snapshot();
@@ -84,7 +85,7 @@ REVOKE EXECUTE ON FUNCTION txbox.reclaim_segment FROM PUBLIC;
 
 -- Moves the head on if it is time, and truncates at most one segment. Passed messages are kept for
 -- `keep`, or less if the outbox nears `keep_bytes`. Returns the last outcome of a truncation.
-CREATE FUNCTION txbox.reclaim(keep interval, keep_bytes bigint) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.reclaim(keep interval, keep_bytes bigint) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     head txbox.segments;

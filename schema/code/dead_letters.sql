@@ -1,48 +1,9 @@
 -- Dead letters: finding them, grouping them by cause, and the record of what operators did.
 
--- A narrow copy of each dead or discarded row of txbox.parked, kept by triggers. An index would not
--- do: a storm's rows are not vacuumed yet, so reading one means reading their payloads too.
-CREATE TABLE txbox.dead_letter (
-    number bigint PRIMARY KEY,
-    xact xid8 NOT NULL,  -- that last changed it
-    failed_at timestamptz NOT NULL,
-    key_hash bigint,
-    owner int NOT NULL,
-    size int NOT NULL,
-    replay int,  -- in which it died again
-    is_discarded boolean NOT NULL,
-    holds_key boolean NOT NULL,
-    needs_override boolean NOT NULL,
-    cause text COLLATE "C" NOT NULL,
-    reason text,
-    sqlstate text,
-    topic bytea NOT NULL,
-    type bytea,
-    key bytea,
-    error_start text  -- in lower case; cut, to keep the row narrow
-) WITH (autovacuum_vacuum_scale_factor = 0.02);
-
-ALTER TABLE txbox.parked ADD replay int, ADD edited boolean;
-
-CREATE INDEX parked_followers ON txbox.parked (owner, key_hash) WHERE state = 'waiting';
-
-CREATE TABLE txbox.audit (
-    entry bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    author text NOT NULL,
-    action text NOT NULL,
-    why text,
-    selection text NOT NULL,
-    letters bigint NOT NULL,
-    edited_letter bigint,
-    old_payload bytea
-);
-
-CREATE INDEX audit_by_edited_letter ON txbox.audit (edited_letter) WHERE edited_letter IS NOT NULL;
-
 -- Adds letters to an audit entry, making it if `known_entry` is 0. Returns the entry.
-CREATE FUNCTION txbox.audit_letters(known_entry bigint, action text, author text, why text,
-                                    selection text, more bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.audit_letters(
+    known_entry bigint, action text, author text, why text, selection text, more bigint)
+RETURNS bigint
 LANGUAGE sql AS $$
     WITH made AS (
         INSERT INTO txbox.audit (author, action, why, selection, letters)
@@ -54,13 +15,14 @@ LANGUAGE sql AS $$
 $$;
 
 -- A history with a line for what an operator did.
-CREATE FUNCTION txbox.with_note(history jsonb, deed text, author text, why text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION txbox.with_note(
+    history jsonb, deed text, author text, why text) RETURNS jsonb
 LANGUAGE sql AS $$
     SELECT jsonb_set(txbox.with_setback(history, NULL, deed, NULL, why), '{-1,by}', to_jsonb(author))
 $$;
 
 -- A history with its times in the session's zone, and not in each writer's.
-CREATE FUNCTION txbox.describe_history(history jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION txbox.describe_history(history jsonb) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT coalesce(jsonb_agg(jsonb_strip_nulls(
                entry || jsonb_build_object('at', (entry->>'at')::timestamptz))), '[]')
@@ -69,13 +31,13 @@ $$;
 
 -- An error without what differs from message to message: quoted values, addresses, and words with
 -- a digit in them. A status code and a quoted name tell causes apart, so they stay.
-CREATE FUNCTION txbox.cause_text(error text) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.cause_text(error text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN left(regexp_replace(regexp_replace(error COLLATE "C",
     '(: ")[^"]*|(=\()[^)]*|(\W'')[^'']*', '\1\2\3#', 'g'),
     '(?<!HTTP |[Ss]tatus |[Ss]tatus: |[Cc]ode |[\w-])[\w.+-]*[\d@]([\w.:@+-]*\w)?', '#', 'g'), 200);
 
-CREATE FUNCTION txbox.copy_dead_letter() RETURNS trigger
+CREATE OR REPLACE FUNCTION txbox.copy_dead_letter() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     IF OLD.state IN ('dead', 'discarded') THEN
@@ -98,20 +60,20 @@ END $$;
 
 REVOKE ALL ON FUNCTION txbox.copy_dead_letter FROM PUBLIC;
 
-CREATE TRIGGER dead_letter_made AFTER INSERT ON txbox.parked FOR EACH ROW
+CREATE OR REPLACE TRIGGER dead_letter_made AFTER INSERT ON txbox.parked FOR EACH ROW
 WHEN (NEW.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_letter();
 
-CREATE TRIGGER dead_letter_changed AFTER UPDATE ON txbox.parked FOR EACH ROW
+CREATE OR REPLACE TRIGGER dead_letter_changed AFTER UPDATE ON txbox.parked FOR EACH ROW
 WHEN ((OLD.state IN ('dead', 'discarded') OR NEW.state IN ('dead', 'discarded'))
       AND (OLD.state, OLD.failed_at, OLD.size) IS DISTINCT FROM (NEW.state, NEW.failed_at, NEW.size))
 EXECUTE FUNCTION txbox.copy_dead_letter();
 
-CREATE TRIGGER dead_letter_gone AFTER DELETE ON txbox.parked FOR EACH ROW
+CREATE OR REPLACE TRIGGER dead_letter_gone AFTER DELETE ON txbox.parked FOR EACH ROW
 WHEN (OLD.state IN ('dead', 'discarded')) EXECUTE FUNCTION txbox.copy_dead_letter();
 
 -- The letters that match a filter, in which bytes are hex and times are Unix seconds. The planner
 -- inlines this and drops the terms that are not set.
-CREATE FUNCTION txbox.dead_letters(f jsonb) RETURNS SETOF txbox.dead_letter
+CREATE OR REPLACE FUNCTION txbox.dead_letters(f jsonb) RETURNS SETOF txbox.dead_letter
 LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT * FROM txbox.dead_letter letter
     WHERE CASE f->>'state' WHEN 'any' THEN true WHEN 'discarded' THEN is_discarded
@@ -144,7 +106,8 @@ $$;
 
 -- The messages that hold their key while they are retried or blocked. They are no letters, so a
 -- filter matches them only by owner, topic and key.
-CREATE FUNCTION txbox.failing_heads(f jsonb) RETURNS TABLE (number bigint, owner int, key_hash bigint)
+CREATE OR REPLACE FUNCTION txbox.failing_heads(
+    f jsonb) RETURNS TABLE (number bigint, owner int, key_hash bigint)
 LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
     SELECT number, owner, key_hash FROM txbox.parked JOIN txbox.owner ON owner.id = parked.owner
     WHERE due_at IS NOT NULL AND place IS NOT NULL AND state IN ('retrying', 'blocked')
@@ -152,7 +115,7 @@ LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
 $$;
 
 -- The id of a consumer or route that must exist, since a mistyped name would look like good news.
-CREATE FUNCTION txbox.known_owner(owner_kind text, owner_name text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.known_owner(owner_kind text, owner_name text) RETURNS int
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
     known int := (SELECT id FROM txbox.owner WHERE kind = owner_kind AND name = owner_name);
@@ -166,13 +129,14 @@ BEGIN
     RETURN known;
 END $$;
 
-CREATE FUNCTION txbox.follower_counts() RETURNS TABLE (owner int, key_hash bigint, followers bigint)
+CREATE OR REPLACE FUNCTION txbox.follower_counts()
+RETURNS TABLE (owner int, key_hash bigint, followers bigint)
 LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
     SELECT owner, key_hash, count(*) FROM txbox.parked WHERE state = 'waiting' GROUP BY 1, 2
 $$;
 
 -- Parked rows by owner and state. It reads no dead letter's wide row, and no other owner's.
-CREATE FUNCTION txbox.census(owners int[])
+CREATE OR REPLACE FUNCTION txbox.census(owners int[])
 RETURNS TABLE (owner int, state text, messages bigint, bytes bigint)
 LANGUAGE sql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
     SELECT owner, CASE WHEN is_discarded THEN 'discarded' ELSE 'dead' END, count(*), sum(size)
@@ -187,7 +151,7 @@ LANGUAGE sql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off
 $$;
 
 -- A parked row as listings show it. Another producer's fields can be of any length.
-CREATE FUNCTION txbox.describe_letter(wanted bigint) RETURNS json
+CREATE OR REPLACE FUNCTION txbox.describe_letter(wanted bigint) RETURNS json
 LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN

@@ -12,65 +12,7 @@
 -- the line in a later statement. A key with no line costs no lock, so the size of PostgreSQL's
 -- lock table sets no limit.
 
--- A route or a consumer.
-CREATE TABLE txbox.owner (
-    id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    kind text NOT NULL CHECK (kind IN ('route', 'consumer')),
-    name text NOT NULL,
-    UNIQUE (kind, name)
-);
-
-CREATE SEQUENCE txbox.parked_number;
-
--- `owner` has no foreign key, which would make every worker lock the same row.
--- The message's fields are bytea, because other producers can put any bytes in them.
-CREATE TABLE txbox.parked (
-    number bigint PRIMARY KEY DEFAULT nextval('txbox.parked_number'),
-    key_hash bigint,    -- of topic and key; NULL with no key
-    place bigint,       -- in its key's line; NULL if it stands in none
-    outbox_seq bigint,  -- for a route
-    due_at timestamptz,
-    parked_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    failing_since timestamptz,
-    failed_at timestamptz,
-    published_at timestamptz,
-    forward_at timestamptz DEFAULT 'epoch',  -- when to copy a dead letter to a topic; NULL once done
-    owner int NOT NULL,
-    attempts int NOT NULL DEFAULT 0,
-    size int NOT NULL,
-    overridden boolean NOT NULL DEFAULT false,
-    state text NOT NULL
-        CHECK (state IN ('scheduled', 'retrying', 'blocked', 'waiting', 'dead', 'discarded')),
-    reason text,
-    sqlstate text,
-    error text,
-    topic bytea NOT NULL,
-    key bytea,
-    id bytea NOT NULL,
-    type bytea,
-    history jsonb,      -- its latest setbacks, oldest first
-    headers bytea,      -- packed: see core/base/message.h
-    payload bytea
-) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_insert_scale_factor = 0.02);
-
-CREATE INDEX parked_by_due ON txbox.parked (owner, due_at, number) WHERE due_at IS NOT NULL;
-CREATE INDEX parked_by_line ON txbox.parked (owner, key_hash, place) WHERE place IS NOT NULL;
-CREATE UNIQUE INDEX parked_by_seq ON txbox.parked (owner, outbox_seq) WHERE outbox_seq IS NOT NULL;
-CREATE INDEX parked_by_forward ON txbox.parked (owner, forward_at)
-WHERE state = 'dead' AND forward_at IS NOT NULL;
--- Not a B-tree, which refuses an entry of more than 2,704 bytes.
-CREATE INDEX parked_by_id ON txbox.parked USING hash (id);
-
-CREATE TABLE txbox.held_key (
-    key_hash bigint,
-    -- No row in the line has a lower place. A long line drains in linear time because no scan
-    -- steps over the dead index entries before it.
-    front bigint NOT NULL DEFAULT 0,
-    owner int,
-    PRIMARY KEY (owner, key_hash)
-);
-
-CREATE FUNCTION txbox.owner_id(owner_kind text, owner_name text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.owner_id(owner_kind text, owner_name text) RETURNS int
 LANGUAGE sql AS $$
     INSERT INTO txbox.owner (kind, name)
     SELECT owner_kind, owner_name
@@ -81,7 +23,7 @@ LANGUAGE sql AS $$
 $$;
 
 -- Any bytes as text: themselves if they are UTF-8, otherwise with octal escapes.
-CREATE FUNCTION txbox.readable(bytes bytea) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.readable(bytes bytea) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     RETURN convert_from(bytes, 'UTF8');
@@ -90,8 +32,8 @@ EXCEPTION WHEN character_not_in_repertoire OR untranslatable_character THEN
 END $$;
 
 -- A history with one more setback, cut to its first and its latest 19.
-CREATE FUNCTION txbox.with_setback(history jsonb, attempt bigint, reason text, sqlstate text,
-                                   error text) RETURNS jsonb
+CREATE OR REPLACE FUNCTION txbox.with_setback(
+    history jsonb, attempt bigint, reason text, sqlstate text, error text) RETURNS jsonb
 LANGUAGE sql AS $$
     SELECT CASE WHEN jsonb_array_length(history) >= 20 THEN history - 1
                 ELSE coalesce(history, '[]') END
@@ -104,7 +46,7 @@ $$;
 -- faster than their statistics follow.
 
 -- Locks the keys that are held, and returns them.
-CREATE FUNCTION txbox.lock_keys(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION txbox.lock_keys(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -117,7 +59,7 @@ END $$;
 
 -- After rows have joined or left lines: frees each key whose line is empty, and makes a follower
 -- that has come to the front due. The caller holds the keys' locks.
-CREATE FUNCTION txbox.advance_lines(owner_id int, key_hashes bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.advance_lines(owner_id int, key_hashes bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -152,7 +94,8 @@ BEGIN
 END $$;
 
 -- Locks the keys, holding those that were free, and returns the ones that were.
-CREATE FUNCTION txbox.hold_keys(owner_id int, key_hashes bigint[], OUT were_free bigint[])
+CREATE OR REPLACE FUNCTION txbox.hold_keys(
+    owner_id int, key_hashes bigint[], OUT were_free bigint[])
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     WITH newly_held AS (
@@ -165,7 +108,7 @@ END $$;
 
 -- Parks messages, given as one array a column. A key hash, sequence number or time of 0 is none.
 -- A line hash is the key hash of a message that joins its key's line, and 0 for any other.
-CREATE FUNCTION txbox.park(
+CREATE OR REPLACE FUNCTION txbox.park(
     owner_id int, key_hashes bigint[], line_hashes bigint[], outbox_seqs bigint[], states text[],
     due_ats_us bigint[], delays_ms bigint[], attempt_counts bigint[], reasons text[],
     sqlstates text[], errors text[], published_ats_us bigint[], topics bytea[], keys bytea[],
@@ -211,7 +154,8 @@ BEGIN
 END $$;
 
 -- Locks the rows that are still due and not locked, and returns each with its followers.
-CREATE FUNCTION txbox.take_parked(owner_id int, numbers bigint[], max_rows int, max_bytes bigint)
+CREATE OR REPLACE FUNCTION txbox.take_parked(
+    owner_id int, numbers bigint[], max_rows int, max_bytes bigint)
 RETURNS SETOF txbox.parked
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -257,7 +201,7 @@ BEGIN
 END $$;
 
 -- Locks the lines that the rows stand in, and returns their keys.
-CREATE FUNCTION txbox.lock_lines(owner_id int, numbers bigint[]) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION txbox.lock_lines(owner_id int, numbers bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -267,7 +211,7 @@ BEGIN
 END $$;
 
 -- Deletes rows that have been sent or applied.
-CREATE FUNCTION txbox.unpark(owner_id int, numbers bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.unpark(owner_id int, numbers bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -278,7 +222,7 @@ BEGIN
 END $$;
 
 -- Records another setback. False if the row is gone or no longer due: somebody else dealt with it.
-CREATE FUNCTION txbox.repark(
+CREATE OR REPLACE FUNCTION txbox.repark(
     owner_id int, parked_number bigint, new_state text, delay_ms bigint, attempt_count int,
     releases_key boolean, new_reason text, new_sqlstate text, new_error text) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off

@@ -2,11 +2,11 @@
 
 -- A group's deadline is written in a shared advisory lock, where other instances can read it: these
 -- bits, plus the seconds since the Unix epoch.
-CREATE FUNCTION txbox.deadline_lock_base() RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.deadline_lock_base() RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN x'7478620000000000'::bigint;
 
 -- Returns the key of the transaction's deadline lock.
-CREATE FUNCTION txbox.begin_group(allowed_ms bigint, lock_timeout_ms text) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.begin_group(allowed_ms bigint, lock_timeout_ms text) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     deadline bigint := txbox.deadline_lock_base()
@@ -17,7 +17,7 @@ BEGIN
 END $$;
 
 -- This role's backends that are inside a group.
-CREATE FUNCTION txbox.group_backends()
+CREATE OR REPLACE FUNCTION txbox.group_backends()
 RETURNS TABLE (pid int, deadline bigint, is_working boolean, is_committed boolean)
 LANGUAGE sql AS $$
     SELECT pid, key,
@@ -36,14 +36,15 @@ $$;
 --
 -- Here and below, a commit that waits for a standby is left alone. Ending it would show a claim
 -- that a failover could still undo.
-CREATE FUNCTION txbox.end_group_backend(backend int, deadline_lock bigint) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.end_group_backend(
+    backend int, deadline_lock bigint) RETURNS boolean
 LANGUAGE sql AS $$
     SELECT CASE WHEN NOT is_committed THEN pg_terminate_backend(pid) AND is_working END
     FROM txbox.group_backends() WHERE pid = backend AND deadline = deadline_lock
 $$;
 
 -- Ends the backends of frozen processes, which would keep their locks for good. Returns how many.
-CREATE FUNCTION txbox.end_overdue_backends() RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.end_overdue_backends() RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_stat_activity
@@ -56,8 +57,8 @@ BEGIN
 END $$;
 
 -- The rows that are due, or will be within `soon_ms`, after a given one.
-CREATE FUNCTION txbox.due_parked(owner_id int, after_due_at_us bigint, after_number bigint,
-                                 soon_ms int, max_rows int)
+CREATE OR REPLACE FUNCTION txbox.due_parked(
+    owner_id int, after_due_at_us bigint, after_number bigint, soon_ms int, max_rows int)
 RETURNS TABLE (number bigint, due_at timestamptz, wait_ms bigint, key_hash bigint, topic bytea,
                type bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
@@ -75,7 +76,7 @@ BEGIN
 END $$;
 
 -- The first row of each of these keys that is held.
-CREATE FUNCTION txbox.line_fronts(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION txbox.line_fronts(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -90,7 +91,7 @@ END $$;
 -- Locks parked rows that were read earlier, and returns those that have not failed again since and
 -- are next: due at the front of their line, or waiting right behind another of these rows.
 -- It skips what another instance has locked.
-CREATE FUNCTION txbox.lock_parked(owner_id int, numbers bigint[], failed_ats_us bigint[])
+CREATE OR REPLACE FUNCTION txbox.lock_parked(owner_id int, numbers bigint[], failed_ats_us bigint[])
 RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -122,7 +123,7 @@ END $$;
 
 -- Whether a statement could change a setting without saying so. The mere look of it is enough.
 -- What a routine calls need not be followed, as every routine is read.
-CREATE FUNCTION txbox.hides_settings() RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.hides_settings() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- All that can stand right before a statement in SQL or PL/pgSQL.
@@ -153,7 +154,7 @@ BEGIN
 END $$;
 
 -- Changes when a routine, a view or a policy does.
-CREATE FUNCTION txbox.code_version() RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.code_version() RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(hashtext(writer::text)), 0)
@@ -164,9 +165,9 @@ BEGIN
 END $$;
 
 -- What has to be undone between two messages in this database.
-CREATE FUNCTION txbox.survey(OUT hides_settings boolean, OUT defers boolean,
-                             OUT immediate_constraints text, OUT newest_trigger bigint,
-                             OUT code_version bigint)
+CREATE OR REPLACE FUNCTION txbox.survey(OUT hides_settings boolean, OUT defers boolean,
+                                        OUT immediate_constraints text, OUT newest_trigger bigint,
+                                        OUT code_version bigint)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     hides_settings := txbox.hides_settings();
@@ -183,8 +184,9 @@ END $$;
 
 -- Follows a group's last message. Fails if several messages may have seen each other's state.
 -- A check is skipped if its argument is NULL.
-CREATE FUNCTION txbox.end_group(is_shared boolean, assumed_code_version bigint,
-                                assumed_newest_trigger bigint, lock_timeout_ms text) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.end_group(
+    is_shared boolean, assumed_code_version bigint, assumed_newest_trigger bigint,
+    lock_timeout_ms text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF pg_my_temp_schema() <> 0 THEN

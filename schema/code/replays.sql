@@ -8,47 +8,14 @@
 --
 -- Between dead and retrying a letter keeps its place, so no line changes and no key is locked.
 
-CREATE TABLE txbox.replay (
-    id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    started_at timestamptz NOT NULL DEFAULT now(),
-    author text NOT NULL,
-    why text,
-    selection text NOT NULL,
-    rate float8,
-    override boolean NOT NULL,
-    halted text CHECK (halted IN ('stopped', 'cancelled')),
-    next_due_at timestamptz,
-    trial int NOT NULL DEFAULT 0,
-    trial_left int NOT NULL DEFAULT 0,
-    selected bigint NOT NULL DEFAULT 0,
-    skipped bigint NOT NULL DEFAULT 0,
-    released bigint NOT NULL DEFAULT 0,
-    died bigint NOT NULL DEFAULT 0,
-    withdrawn bigint NOT NULL DEFAULT 0
-);
-
--- The batches that have not been released.
-CREATE TABLE txbox.replay_batch (
-    replay int REFERENCES txbox.replay,
-    batch int,
-    numbers bigint[] NOT NULL,
-    PRIMARY KEY (replay, batch)
-);
-
--- The batch that this letter releases; 0 in a trial.
-ALTER TABLE txbox.parked ADD replay_cue int;
-
-CREATE INDEX parked_by_replay ON txbox.parked (replay)
-WHERE replay IS NOT NULL AND state NOT IN ('dead', 'discarded');
-
 -- Letters that wait for their turn in a replay.
-CREATE VIEW txbox.queued_letter AS
+CREATE OR REPLACE VIEW txbox.queued_letter AS
 SELECT unnest(numbers) AS number
 FROM txbox.replay_batch JOIN txbox.replay ON replay.id = replay_batch.replay
 WHERE halted IS NULL;
 
 -- Makes a batch due, spread out at the replay's rate. Does nothing the second time.
-CREATE FUNCTION txbox.release_batch(replay_id int, batch_number int) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.release_batch(replay_id int, batch_number int) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     run txbox.replay;
@@ -96,7 +63,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION txbox.follow_replay() RETURNS trigger
+CREATE OR REPLACE FUNCTION txbox.follow_replay() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     next_batch int := nullif(OLD.replay_cue, 0);
@@ -124,19 +91,21 @@ END $$;
 REVOKE ALL ON FUNCTION txbox.follow_replay FROM PUBLIC;
 
 -- Deferred, so that whoever locks a replay's row has all the keys that it will ever wait for.
+DROP TRIGGER IF EXISTS replayed_letter_failed ON txbox.parked;
 CREATE CONSTRAINT TRIGGER replayed_letter_failed AFTER UPDATE ON txbox.parked
 INITIALLY DEFERRED FOR EACH ROW
 WHEN (NEW.replay IS NOT NULL AND OLD.state NOT IN ('dead', 'discarded')
       AND (NEW.state = 'dead' OR OLD.replay_cue > 0))
 EXECUTE FUNCTION txbox.follow_replay();
 
+DROP TRIGGER IF EXISTS replayed_letter_applied ON txbox.parked;
 CREATE CONSTRAINT TRIGGER replayed_letter_applied AFTER DELETE ON txbox.parked
 INITIALLY DEFERRED FOR EACH ROW
 WHEN (OLD.replay_cue IS NOT NULL AND OLD.state NOT IN ('dead', 'discarded'))
 EXECUTE FUNCTION txbox.follow_replay();
 
 -- A released letter that is no longer parked, did not die and was not withdrawn has been applied.
-CREATE FUNCTION txbox.describe_replay(replay_id bigint) RETURNS json
+CREATE OR REPLACE FUNCTION txbox.describe_replay(replay_id bigint) RETURNS json
 LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
     WITH by_owner AS (
         SELECT owner, count(*) AS letters,

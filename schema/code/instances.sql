@@ -1,22 +1,7 @@
 -- Running relays and consumers.
 
-CREATE TABLE txbox.instance (
-    id uuid PRIMARY KEY,  -- new at every start
-    name text NOT NULL,
-    consumer text,        -- NULL for a relay
-    version text NOT NULL,
-    phase text NOT NULL CHECK (phase IN ('starting', 'up', 'draining', 'down')),
-    trouble text,         -- why it is not ready
-    started_at timestamptz NOT NULL DEFAULT now(),
-    seen_at timestamptz NOT NULL DEFAULT now(),
-    heartbeat interval NOT NULL,
-    metrics json NOT NULL, -- [{"name", "labels", "value"}]: its counters and gauges
-    previous_seen_at timestamptz,
-    previous_metrics json
-) WITH (fillfactor = 30);
-
 -- An instance that misses heartbeats is suspect, and in the end down.
-CREATE VIEW txbox.instances AS
+CREATE OR REPLACE VIEW txbox.instances AS
 SELECT id, name, consumer, version,
        CASE WHEN phase = 'down' OR seen_at < now() - 10 * heartbeat - interval '5 s' THEN 'down'
             WHEN seen_at < now() - 3 * heartbeat - interval '1 s' THEN 'suspect'
@@ -25,7 +10,7 @@ SELECT id, name, consumer, version,
 FROM txbox.instance;
 
 -- The metrics of each running instance. A rate is the change per second since the heartbeat before.
-CREATE VIEW txbox.instance_metrics AS
+CREATE OR REPLACE VIEW txbox.instance_metrics AS
 SELECT instance.name AS instance, metric.name, metric.labels, metric.value,
        (metric.value - coalesce(previous.value, 0))
            / nullif(extract(epoch FROM instance.seen_at - previous_seen_at), 0)::float8 AS rate
@@ -36,21 +21,8 @@ LEFT JOIN LATERAL json_to_recordset(previous_metrics) previous (name text, label
     ON (previous.name, previous.labels) = (metric.name, metric.labels)
 WHERE state NOT IN ('suspect', 'down');
 
--- Every version of the settings that change at run time. A version is never edited: a rollback
--- adds one that repeats an earlier one.
-CREATE TABLE txbox.settings_version (
-    version int PRIMARY KEY,
-    -- [{"target", "name", "value"}]. A target is "all", "relays", "consumer NAME" or
-    -- "instance NAME".
-    assignments jsonb NOT NULL,
-    change text NOT NULL,
-    author text NOT NULL,
-    why text,
-    changed_at timestamptz NOT NULL DEFAULT now()
-);
-
 -- The live settings that apply to one process. Of two for one name, the later row wins.
-CREATE FUNCTION txbox.live_settings(consumer text, instance text)
+CREATE OR REPLACE FUNCTION txbox.live_settings(consumer text, instance text)
 RETURNS TABLE (version int, target text, name text, value text)
 LANGUAGE sql STABLE AS $$
     SELECT latest.version, assignment.*
@@ -63,7 +35,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Whether `txbox pause` holds a process.
-CREATE FUNCTION txbox.is_paused(consumer text, instance text) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.is_paused(consumer text, instance text) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT coalesce((SELECT value::boolean FROM txbox.live_settings(consumer, instance) WITH ORDINALITY
                      WHERE name = 'paused' ORDER BY ordinality DESC LIMIT 1), false)

@@ -3,17 +3,7 @@
 -- Messages whose destination is blocked are not each tried on a timer: a million would be rewritten
 -- without end. One of each topic is woken as a probe, and each that gets through wakes a few more.
 
-CREATE INDEX parked_blocked ON txbox.parked (owner, topic, due_at)
-WHERE state = 'blocked' AND outbox_seq IS NOT NULL;
-
--- Rows of the outbox whose letter was purged. Without this, a trace would call them published.
-CREATE TABLE txbox.purged_row (
-    route int,
-    seq bigint,
-    PRIMARY KEY (route, seq)
-);
-
-CREATE FUNCTION txbox.note_purged_row() RETURNS trigger
+CREATE OR REPLACE FUNCTION txbox.note_purged_row() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO txbox.purged_row VALUES (OLD.owner, OLD.outbox_seq) ON CONFLICT DO NOTHING;
@@ -21,11 +11,12 @@ BEGIN
 END $$;
 REVOKE EXECUTE ON FUNCTION txbox.note_purged_row FROM PUBLIC;
 
-CREATE TRIGGER note_purged_row AFTER DELETE ON txbox.parked FOR EACH ROW
+CREATE OR REPLACE TRIGGER note_purged_row AFTER DELETE ON txbox.parked FOR EACH ROW
 WHEN (OLD.outbox_seq IS NOT NULL AND OLD.state IN ('dead', 'discarded'))
 EXECUTE FUNCTION txbox.note_purged_row();
 
-CREATE FUNCTION txbox.wake_topic(route_id int, blocked_topic bytea, how_many bigint) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.wake_topic(
+    route_id int, blocked_topic bytea, how_many bigint) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -41,7 +32,7 @@ BEGIN
 END $$;
 
 -- Call it before the rows that were sent are deleted.
-CREATE FUNCTION txbox.wake_after(route_id int, sent_numbers bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.wake_after(route_id int, sent_numbers bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -53,8 +44,8 @@ END $$;
 
 -- Whether any key is held, and how long until a row is due. With `probes`, first wakes one message
 -- of each blocked topic.
-CREATE FUNCTION txbox.survey_parked(route_id int, term_token uuid, probes boolean,
-                                    OUT holds_keys boolean, OUT due_in_us bigint)
+CREATE OR REPLACE FUNCTION txbox.survey_parked(route_id int, term_token uuid, probes boolean,
+                                               OUT holds_keys boolean, OUT due_in_us bigint)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -77,7 +68,7 @@ BEGIN
 END $$;
 
 -- The positions, from 1, of the keys that are held. No lock is needed: only the leader parks.
-CREATE FUNCTION txbox.held_among(route_id int, key_hashes bigint[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION txbox.held_among(route_id int, key_hashes bigint[]) RETURNS SETOF bigint
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -86,7 +77,7 @@ BEGIN
     LATERAL (SELECT FROM txbox.held_key WHERE owner = route_id AND key_hash = wanted.hash LIMIT 1) held;
 END $$;
 
-CREATE FUNCTION txbox.due_numbers(route_id int, max_rows int) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION txbox.due_numbers(route_id int, max_rows int) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN

@@ -5,39 +5,15 @@
 -- in a later statement. So a rival that is still applying or parking an earlier message makes it
 -- wait, and it then sees what the rival did.
 
--- What an id is claimed under. An index entry has a size limit, so a long id ends in its hash.
-CREATE FUNCTION txbox.claim_id(id bytea) RETURNS bytea
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN length(id) < 256 THEN id ELSE substr(id, 1, 224) || sha256(id) END;
-
 -- What a second payload of one id is claimed under, so that it becomes only one dead letter.
-CREATE FUNCTION txbox.conflict_id(id bytea, digest bigint) RETURNS bytea
+CREATE OR REPLACE FUNCTION txbox.conflict_id(id bytea, digest bigint) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '\x00'::bytea || sha256(id) || int8send(digest);
 
-CREATE TABLE txbox.claim (
-    claimed_at timestamptz NOT NULL DEFAULT now(),
-    digest bigint,  -- of the payload; NULL matches any
-    owner int,
-    degraded boolean NOT NULL DEFAULT false,  -- a fallback stood in for the handler
-    id bytea,
-    PRIMARY KEY (owner, id)
-);
-
-CREATE INDEX parked_by_long_id ON txbox.parked (txbox.claim_id(id)) WHERE length(id) >= 256;
-
-CREATE TABLE txbox.consumer (
-    owner int PRIMARY KEY REFERENCES txbox.owner,
-    topics text[] NOT NULL,
-    claim_retention interval NOT NULL,
-    behind_until timestamptz NOT NULL DEFAULT now(),  -- no claim expires before then
-    sweep_at timestamptz NOT NULL DEFAULT now(),
-    sweep_block bigint NOT NULL DEFAULT 0
-);
-
 -- Claims ids, and returns the positions (from 1) of those that were already claimed. A digest of 0
 -- is none. Sorting keeps two owners from a deadlock.
-CREATE FUNCTION txbox.claim_ids(owner_id int, ids bytea[], digests bigint[], expect_repeats boolean)
+CREATE OR REPLACE FUNCTION txbox.claim_ids(
+    owner_id int, ids bytea[], digests bigint[], expect_repeats boolean)
 RETURNS TABLE (n bigint, is_conflict boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -86,7 +62,8 @@ BEGIN
 END $$;
 
 -- Gives back claims that this transaction took. A conflict's digest is given, and otherwise 0.
-CREATE FUNCTION txbox.unclaim_ids(owner_id int, ids bytea[], conflicts bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.unclaim_ids(
+    owner_id int, ids bytea[], conflicts bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -99,7 +76,8 @@ BEGIN
 END $$;
 
 -- Gives a replayed message the id that it lacked, or drops it if that id has been applied.
-CREATE FUNCTION txbox.name_parked(owner_id int, parked_number bigint, new_id bytea, digest bigint)
+CREATE OR REPLACE FUNCTION txbox.name_parked(
+    owner_id int, parked_number bigint, new_id bytea, digest bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     conflicts boolean;
@@ -123,7 +101,7 @@ END $$;
 
 -- Deletes the expired claims in the next few blocks of the table, which needs no second index.
 -- Returns how many; 0 also when it is not yet time, or another instance is at it.
-CREATE FUNCTION txbox.sweep_claims(owner_id int) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.sweep_claims(owner_id int) RETURNS bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     blocks CONSTANT int := 64;

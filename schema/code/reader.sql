@@ -7,11 +7,8 @@
 -- The functions pin their plans, because the segments swing between empty and millions of rows
 -- faster than their statistics follow. All expect READ COMMITTED.
 
--- Setting a sequence makes a commit wait for the disk, and leaves no dead row.
-CREATE SEQUENCE txbox.flush_mark;
-
 -- The route, if the term is still on.
-CREATE FUNCTION txbox.route_in_term(route_id int, term_token uuid) RETURNS txbox.route
+CREATE OR REPLACE FUNCTION txbox.route_in_term(route_id int, term_token uuid) RETURNS txbox.route
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     led txbox.route;
@@ -26,8 +23,8 @@ BEGIN
 END $$;
 
 -- Ends any earlier term, and begins one for the holder of the lease.
-CREATE FUNCTION txbox.begin_term(route_id int, relay uuid, OUT token text, OUT prev text,
-                                 OUT cur text, OUT last bigint, OUT recovered boolean)
+CREATE OR REPLACE FUNCTION txbox.begin_term(route_id int, relay uuid, OUT token text, OUT prev text,
+                                            OUT cur text, OUT last bigint, OUT recovered boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
     recovered := txbox.recover_positions();
@@ -41,7 +38,7 @@ BEGIN
 END $$;
 
 -- The first statement of each of a leader's writes. The lock keeps the term on until the commit.
-CREATE FUNCTION txbox.fence(route_id int, term_token uuid) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.fence(route_id int, term_token uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     -- Shows who holds the lock: see txbox.evict_writer().
@@ -51,7 +48,7 @@ BEGIN
 END $$;
 
 -- A leader that froze in the middle of a write would keep its locks for ever.
-CREATE FUNCTION txbox.evict_writer(route_id int, relay uuid) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.evict_writer(route_id int, relay uuid) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_terminate_backend(pid) FROM pg_locks
@@ -62,8 +59,9 @@ EXCEPTION WHEN insufficient_privilege THEN
     NULL;  -- another role's session can only be waited for
 END $$;
 
-CREATE FUNCTION txbox.save_position(route_id int, new_prev pg_snapshot, new_cur pg_snapshot,
-                                    new_last bigint, new_high bigint) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.save_position(
+    route_id int, new_prev pg_snapshot, new_cur pg_snapshot, new_last bigint, new_high bigint)
+RETURNS void
 LANGUAGE sql AS $$
     UPDATE txbox.position
     SET prev = new_prev, cur = new_cur, last = new_last, high = greatest(high, new_high),
@@ -72,7 +70,7 @@ LANGUAGE sql AS $$
 $$;
 
 -- True if every commit that can be seen is known to be as safe as a synchronous one.
-CREATE FUNCTION txbox.wal_is_flushed() RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.wal_is_flushed() RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN current_setting('synchronous_standby_names') = ''
@@ -83,8 +81,9 @@ END $$;
 
 -- Finds the bounds of a batch; `hi` is NULL if it is empty. With no `resumed` snapshot it takes a
 -- new one. `late` lists the writers that were running at `prev`: only they have rows below `lo`.
-CREATE FUNCTION txbox.open_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
-                                 OUT cur text, OUT lo bigint, OUT hi bigint, OUT late text)
+CREATE OR REPLACE FUNCTION txbox.open_batch(
+    route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot, OUT cur text,
+    OUT lo bigint, OUT hi bigint, OUT late text)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
@@ -127,7 +126,7 @@ END $$;
 
 -- The late writers' rows between `last` and `lo`. It is not inlined, so a batch that has none does
 -- not pay for starting its scans.
-CREATE FUNCTION txbox.late_rows(late xid8[], last bigint, lo bigint, max_rows int)
+CREATE OR REPLACE FUNCTION txbox.late_rows(late xid8[], last bigint, lo bigint, max_rows int)
 RETURNS SETOF txbox.outbox
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -140,8 +139,8 @@ END $$;
 
 -- The batch's next rows after `last`, in sequence order. Both functions take their caller's plan
 -- settings.
-CREATE FUNCTION txbox.batch_rows(prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
-                                 late xid8[], last bigint, max_rows int)
+CREATE OR REPLACE FUNCTION txbox.batch_rows(prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
+                                            late xid8[], last bigint, max_rows int)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers jsonb, payload bytea, size int)
 LANGUAGE sql STABLE AS $$
@@ -166,9 +165,10 @@ $$;
 --
 -- `deliver_at` is NULL if the row may go at once. One whose time has come still may not pass those
 -- that were due no later: the parked ones, and from `scheduled_from_us` those about to be parked.
-CREATE FUNCTION txbox.read_page(route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot,
-                                lo bigint, hi bigint, late xid8[], last bigint, max_rows int,
-                                max_bytes bigint, recent_size bigint, scheduled_from_us bigint)
+CREATE OR REPLACE FUNCTION txbox.read_page(
+    route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
+    late xid8[], last bigint, max_rows int, max_bytes bigint, recent_size bigint,
+    scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
@@ -213,9 +213,9 @@ END $$;
 
 -- Opens a batch and reads its first page, which saves most messages a round trip. The first row has
 -- only the bounds.
-CREATE FUNCTION txbox.read_batch(route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot,
-                                 last bigint, max_rows int, max_bytes bigint, recent_size bigint,
-                                 scheduled_from_us bigint)
+CREATE OR REPLACE FUNCTION txbox.read_batch(
+    route_id int, term_token uuid, prev pg_snapshot, resumed pg_snapshot, last bigint, max_rows int,
+    max_bytes bigint, recent_size bigint, scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea,
                cur text, lo bigint, hi bigint, late text)

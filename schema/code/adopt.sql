@@ -2,7 +2,7 @@
 
 -- Keeps writers out of a table until this transaction ends. Writers queue behind a lock that is
 -- only waited for, so it waits briefly and lets them by between tries.
-CREATE FUNCTION txbox.lock_out_writers(locked regclass) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.lock_out_writers(locked regclass) RETURNS void
 LANGUAGE plpgsql SET lock_timeout = '250 ms' AS $$
 BEGIN
     -- At another level, the caller would miss the rows that commit during the wait.
@@ -23,13 +23,13 @@ BEGIN
 END $$;
 
 -- The headers in a table's JSON column, as the strings that txbox.publish() takes.
-CREATE FUNCTION txbox.string_headers(headers jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION txbox.string_headers(headers jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT jsonb_object_agg(key, value) FROM jsonb_each_text(nullif(headers, 'null'))
         WHERE value IS NOT NULL);
 
 -- JSON with the escapes that Kafka Connect's JsonConverter chooses. They decide a key's partition.
-CREATE FUNCTION txbox.connect_json(value json) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.connect_json(value json) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF value IS NULL THEN

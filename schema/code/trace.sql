@@ -3,7 +3,7 @@
 
 -- Each kept message, once for each route that takes it.
 -- `state` is pending, published, parked, purged or unrouted; `parked_as` is the parking state.
-CREATE VIEW txbox.messages AS
+CREATE OR REPLACE VIEW txbox.messages AS
 SELECT message.id, message.topic, message.key, message.type, message.seq, message.published_at,
        message.deliver_at, route.name AS route,
        CASE WHEN route.id IS NULL THEN 'unrouted'
@@ -22,7 +22,7 @@ LEFT JOIN txbox.purged_row ON (purged_row.route, purged_row.seq) = (route.id, me
 
 -- Each id that a consumer still remembers. `state` is applied, parked or purged.
 -- Search it by `claim_id = txbox.claim_id('the id')`, which has an index for each consumer.
-CREATE VIEW txbox.consumed AS
+CREATE OR REPLACE VIEW txbox.consumed AS
 SELECT txbox.readable(claim.id) AS id, claim.id AS claim_id, owner.name AS consumer,
        CASE WHEN parked.number IS NOT NULL THEN 'parked'
             WHEN purged THEN 'purged' ELSE 'applied' END AS state,
@@ -36,7 +36,7 @@ LEFT JOIN LATERAL (
     LIMIT 1) parked ON true;
 
 -- All that is known of one id: a row for each route and each consumer that has met it.
-CREATE FUNCTION txbox.trace(message_id text)
+CREATE OR REPLACE FUNCTION txbox.trace(message_id text)
 RETURNS TABLE (kind text, name text, state text, topic text, at timestamptz, parked_as text,
                parked_number bigint, due_at timestamptz, reason text, error text)
 LANGUAGE sql STABLE SET jit = off AS $$

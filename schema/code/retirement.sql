@@ -3,7 +3,7 @@
 -- applies nothing twice.
 
 -- The id of a consumer that has no running instance and nothing parked.
-CREATE FUNCTION txbox.idle_consumer(consumer_name text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.idle_consumer(consumer_name text) RETURNS int
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
     owner_id int := txbox.known_owner('consumer', consumer_name);
@@ -24,7 +24,8 @@ BEGIN
 END $$;
 
 -- Returns its entry in the audit trail.
-CREATE FUNCTION txbox.retire_consumer(consumer_name text, author text, why text) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.retire_consumer(
+    consumer_name text, author text, why text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     owner_id int := txbox.idle_consumer(consumer_name);
@@ -40,8 +41,8 @@ END $$;
 
 -- Deletes a retired consumer's next page of claims, from the id `first_id` on, and counts them in
 -- its audit entry. `last_id` is where to go on, or NULL once nothing of the consumer is left.
-CREATE FUNCTION txbox.forget_consumer(consumer_name text, audit_entry bigint, first_id bytea,
-                                      OUT claims bigint, OUT last_id bytea)
+CREATE OR REPLACE FUNCTION txbox.forget_consumer(
+    consumer_name text, audit_entry bigint, first_id bytea, OUT claims bigint, OUT last_id bytea)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -66,8 +67,3 @@ BEGIN
 END $$;
 
 REVOKE ALL ON FUNCTION txbox.retire_consumer, txbox.forget_consumer FROM PUBLIC;
-
-INSERT INTO txbox.access VALUES
---   object               writer relay   consumer operator
-    ('retire_consumer',    '',   '',     '',      'X'),
-    ('forget_consumer',    '',   '',     '',      'X');

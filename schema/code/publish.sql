@@ -3,7 +3,7 @@
 -- It refuses what Kafka or RabbitMQ could never take, so such a row never commits. Sizes are those
 -- on the wire, in UTF-8. No error quotes a key, a header's value or a payload.
 
-CREATE FUNCTION txbox.refuse(cause text, hint text DEFAULT NULL) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.refuse(cause text, hint text DEFAULT NULL) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     IF hint IS NULL THEN
@@ -13,11 +13,12 @@ BEGIN
 END $$;
 
 -- In a database that does not check its encoding, this also refuses text that is not UTF-8.
-CREATE FUNCTION txbox.utf8_size(value text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.utf8_size(value text) RETURNS int
 LANGUAGE sql STABLE
 RETURN octet_length(convert_to(value, 'UTF8'));
 
-CREATE FUNCTION txbox.check_size(what text, size int, at_least int, at_most int) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.check_size(
+    what text, size int, at_least int, at_most int) RETURNS boolean
 LANGUAGE sql
 RETURN CASE WHEN size < at_least THEN txbox.refuse(format('%s is empty', what))
             WHEN size > at_most
@@ -25,7 +26,7 @@ RETURN CASE WHEN size < at_least THEN txbox.refuse(format('%s is empty', what))
             ELSE true END;
 
 -- With the key, the id, the type and CloudEvents' headers, these fit one AMQP frame of 128 KiB.
-CREATE FUNCTION txbox.check_headers(headers jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.check_headers(headers jsonb) RETURNS boolean
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
     name text COLLATE "C";
@@ -57,8 +58,9 @@ BEGIN
 END $$;
 
 -- Raises the first thing that is wrong with a message.
-CREATE FUNCTION txbox.check_message(topic text, key text, payload_size int, type text,
-                                    headers jsonb, id text, deliver_at timestamptz) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.check_message(
+    topic text, key text, payload_size int, type text, headers jsonb, id text,
+    deliver_at timestamptz) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM txbox.check_size('topic', coalesce(txbox.utf8_size(topic), 0), 1, 249),
@@ -80,9 +82,9 @@ END $$;
 
 -- Every transaction compiles each expression here anew, so the usual message passes as few as
 -- can be: a quick test that lets through nothing that check_message() would refuse.
-CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload bytea DEFAULT NULL,
-                              type text DEFAULT NULL, headers jsonb DEFAULT NULL,
-                              id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
+CREATE OR REPLACE FUNCTION txbox.publish(
+    topic text, key text DEFAULT NULL, payload bytea DEFAULT NULL, type text DEFAULT NULL,
+    headers jsonb DEFAULT NULL, id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
 RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -114,27 +116,27 @@ END $$;
 
 -- These three are not plain SQL, which an unprepared statement would pay to inline at every call.
 -- PostgreSQL picks the first for a payload of no type: a literal, NULL or a driver's parameter.
-CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload text DEFAULT NULL,
-                              type text DEFAULT NULL, headers jsonb DEFAULT NULL,
-                              id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
+CREATE OR REPLACE FUNCTION txbox.publish(
+    topic text, key text DEFAULT NULL, payload text DEFAULT NULL, type text DEFAULT NULL,
+    headers jsonb DEFAULT NULL, id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload, 'UTF8'),
                          type, headers, id, deliver_at);
 END $$;
 
-CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload json DEFAULT NULL,
-                              type text DEFAULT NULL, headers jsonb DEFAULT NULL,
-                              id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
+CREATE OR REPLACE FUNCTION txbox.publish(
+    topic text, key text DEFAULT NULL, payload json DEFAULT NULL, type text DEFAULT NULL,
+    headers jsonb DEFAULT NULL, id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload::text, 'UTF8'),
                          type, headers, id, deliver_at);
 END $$;
 
-CREATE FUNCTION txbox.publish(topic text, key text DEFAULT NULL, payload jsonb DEFAULT NULL,
-                              type text DEFAULT NULL, headers jsonb DEFAULT NULL,
-                              id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
+CREATE OR REPLACE FUNCTION txbox.publish(
+    topic text, key text DEFAULT NULL, payload jsonb DEFAULT NULL, type text DEFAULT NULL,
+    headers jsonb DEFAULT NULL, id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN txbox.publish(topic, key, pg_catalog.convert_to(payload::text, 'UTF8'),

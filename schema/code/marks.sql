@@ -1,20 +1,10 @@
--- Marks: how a message that kills its process is found. One is committed before handlers run, and
--- deleted after, so those that remain tell of deaths. Losing them only delays the finding.
-CREATE UNLOGGED TABLE txbox.mark (
-    process bigint,
-    number bigint,
-    marked_at timestamptz NOT NULL DEFAULT now(),
-    owner int NOT NULL,
-    is_trial boolean NOT NULL DEFAULT false,  -- a proven suspect was the only thing running
-    cause text,                               -- a signal's name, or 'hung', from the dying process
-    id_hashes bigint[] NOT NULL,
-    PRIMARY KEY (process, number)
-) WITH (toast_tuple_target = 8160);  -- hashes do not compress
+-- Finding the message that kills its process. The comment on txbox.mark says what a mark is.
 
 -- Run by the holder of a suspect's claim. If an earlier trial ended in a death, it is guilty.
 -- Otherwise this records a trial, provided that the evidence so far is more than one silent death.
-CREATE FUNCTION txbox.try_suspect(owner_id int, process_id bigint, mark_number bigint,
-                                  id_hash bigint, OUT is_guilty boolean, OUT known_cause text)
+CREATE OR REPLACE FUNCTION txbox.try_suspect(
+    owner_id int, process_id bigint, mark_number bigint, id_hash bigint, OUT is_guilty boolean,
+    OUT known_cause text)
 LANGUAGE plpgsql AS $$
 DECLARE
     deaths bigint;
@@ -31,7 +21,7 @@ BEGIN
 END $$;
 
 -- Forgets the evidence against a message that has run without harm, or has been set aside.
-CREATE FUNCTION txbox.forget_suspect(owner_id int, id_hash bigint) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.forget_suspect(owner_id int, id_hash bigint) RETURNS void
 LANGUAGE sql AS $$
     UPDATE txbox.mark SET id_hashes = array_remove(id_hashes, id_hash)
     WHERE (process, number) IN (SELECT process, number FROM txbox.mark

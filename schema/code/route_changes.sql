@@ -1,7 +1,7 @@
 -- What an operator does to routes. Each function expects READ COMMITTED.
 
 -- Keeps truncation away until the commit, and has it look for unrouted messages afresh.
-CREATE FUNCTION txbox.lock_routes() RETURNS void
+CREATE OR REPLACE FUNCTION txbox.lock_routes() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     LOCK txbox.segment IN EXCLUSIVE MODE;
@@ -10,15 +10,15 @@ BEGIN
 END $$;
 
 -- Locks a route's position and ends its term, so that its leader starts again from what is saved.
-CREATE FUNCTION txbox.interrupt_route(route_id int) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.interrupt_route(route_id int) RETURNS void
 LANGUAGE sql AS $$
     SELECT txbox.lock_routes();
     SELECT FROM txbox.position WHERE route = route_id FOR UPDATE;
     DELETE FROM txbox.term WHERE route = route_id;
 $$;
 
-CREATE FUNCTION txbox.add_route(route_name text, patterns text[], from_start boolean,
-                                has_own_broker boolean) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.add_route(route_name text, patterns text[], from_start boolean,
+                                           has_own_broker boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     route_id int := txbox.owner_id('route', route_name);
@@ -38,7 +38,7 @@ BEGIN
 END $$;
 
 -- Closes the route's filter at the newest message, and returns that message's number.
-CREATE FUNCTION txbox.close_filter(route_id int) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.close_filter(route_id int) RETURNS bigint
 LANGUAGE sql AS $$
     INSERT INTO txbox.past_filter (route, includes, excludes, after_seq, through_seq)
     SELECT id, includes, excludes, after_seq, txbox.last_outbox_seq()
@@ -47,7 +47,7 @@ LANGUAGE sql AS $$
 $$;
 
 -- For messages published from now on. Earlier ones go where they were going.
-CREATE FUNCTION txbox.set_route_topics(route_id int, patterns text[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.set_route_topics(route_id int, patterns text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     boundary bigint;
@@ -59,7 +59,7 @@ END $$;
 
 -- Goes back to the first kept message published at or after `since`; never forward.
 -- Returns the time of the oldest message that is kept.
-CREATE FUNCTION txbox.rewind_route(route_id int, since timestamptz) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION txbox.rewind_route(route_id int, since timestamptz) RETURNS timestamptz
 LANGUAGE sql AS $$
     SELECT txbox.interrupt_route(route_id);
 
@@ -76,7 +76,7 @@ LANGUAGE sql AS $$
 $$;
 
 -- Unless `discards`, it leaves a route that has messages to send, and returns how many.
-CREATE FUNCTION txbox.remove_route(route_id int, discards boolean) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.remove_route(route_id int, discards boolean) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     counted pg_snapshot;
@@ -112,7 +112,7 @@ BEGIN
 END $$;
 
 -- Lets truncation take the messages so far that match no route.
-CREATE FUNCTION txbox.discard_unrouted() RETURNS void
+CREATE OR REPLACE FUNCTION txbox.discard_unrouted() RETURNS void
 LANGUAGE sql AS $$
     SELECT txbox.lock_routes();
     INSERT INTO txbox.past_filter (includes, excludes, after_seq, through_seq)

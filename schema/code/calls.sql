@@ -1,22 +1,7 @@
 -- Calls outside the database, and token buckets that instances share.
 
--- A call to a dependency that is not idempotent. The row commits before the call is made, on a
--- connection of its own. It goes when its message is applied, or else with its claim.
-CREATE TABLE txbox.call (
-    began_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    xact xid8 NOT NULL,  -- of the attempt that made it
-    key uuid,
-    owner int,
-    id bytea,            -- the message's, as claimed
-    dependency text NOT NULL,
-    name text NOT NULL,
-    outcome text CHECK (outcome IN ('success', 'refused')),  -- NULL: in flight, or in doubt
-    reply bytea,
-    PRIMARY KEY (owner, id, key)
-);
-
 -- The positions (from 1) of the messages that have a call on record.
-CREATE FUNCTION txbox.ids_with_calls(owner_id int, ids bytea[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION txbox.ids_with_calls(owner_id int, ids bytea[]) RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -26,7 +11,7 @@ BEGIN
              WHERE owner = owner_id AND call.id = txbox.claim_id(message.id) LIMIT 1) found;
 END $$;
 
-CREATE FUNCTION txbox.forget_calls(owner_id int, claim_ids bytea[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.forget_calls(owner_id int, claim_ids bytea[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -34,7 +19,8 @@ BEGIN
 END $$;
 
 -- An override covers the call that was reported in doubt, and not the one that it lets through.
-CREATE FUNCTION txbox.call_is_overridden(owner_id int, message_id bytea, began_at timestamptz)
+CREATE OR REPLACE FUNCTION txbox.call_is_overridden(
+    owner_id int, message_id bytea, began_at timestamptz)
 RETURNS boolean
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     SELECT EXISTS (
@@ -45,7 +31,7 @@ $$;
 
 -- Says what is known of a call: 'success' or 'refused' with the reply, 'in_doubt', or 'new'.
 -- With `intends`, a new one is recorded as about to be made.
-CREATE FUNCTION txbox.begin_call(
+CREATE OR REPLACE FUNCTION txbox.begin_call(
     owner_id int, message_id bytea, call_key uuid, dependency_name text, call_name text,
     attempt xid8, intends boolean, OUT verdict text, OUT stored_reply bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -92,8 +78,9 @@ BEGIN
 END $$;
 
 -- Records how an attempt's call ended. A NULL outcome says that it did nothing.
-CREATE FUNCTION txbox.end_call(owner_id int, message_id bytea, call_key uuid, attempt xid8,
-                               call_outcome text, call_reply bytea) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.end_call(
+    owner_id int, message_id bytea, call_key uuid, attempt xid8, call_outcome text,
+    call_reply bytea) RETURNS void
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     UPDATE txbox.call SET outcome = call_outcome, reply = call_reply
     WHERE (owner, id, key, xact) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
@@ -104,20 +91,11 @@ LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
       AND call_outcome IS NULL;
 $$;
 
--- Unlogged, so that taking a token waits for no disk. A crash of the server fills every bucket.
-CREATE UNLOGGED TABLE txbox.bucket (
-    tenant bigint,  -- a hash; 0 for a bucket that all tenants share
-    spent float8 NOT NULL,  -- tokens missing at `at`
-    at timestamptz NOT NULL,
-    owner int,
-    name text,
-    PRIMARY KEY (owner, name, tenant)
-) WITH (fillfactor = 50);
-
 -- Returns the seconds until `cost` tokens are there, and takes them if that is within `patience`.
 -- A negative cost gives tokens back.
-CREATE FUNCTION txbox.take_tokens(owner_id int, bucket_name text, tenant_hash bigint, rate float8,
-                                  burst float8, cost float8, patience float8) RETURNS float8
+CREATE OR REPLACE FUNCTION txbox.take_tokens(
+    owner_id int, bucket_name text, tenant_hash bigint, rate float8, burst float8, cost float8,
+    patience float8) RETURNS float8
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     missing float8;

@@ -4,7 +4,7 @@
 -- Returns 'imported', 'duplicate' if it is already parked or applied, or 'conflict' if it was
 -- imported although another message has its id. `is_ambiguous` says that the id is a hash of the
 -- content, which a different message can share. A digest of 0 is none.
-CREATE FUNCTION txbox.import_letter(
+CREATE OR REPLACE FUNCTION txbox.import_letter(
     owner_kind text, owner_name text, new_topic bytea, new_key bytea, new_id bytea, new_type bytea,
     new_headers bytea, new_payload bytea, published_us bigint, new_key_hash bigint,
     new_digest bigint, is_ambiguous boolean, failure jsonb) RETURNS text

@@ -5,35 +5,9 @@
 -- command over under a new token. command_finish() fails on an old token, and so takes the stale
 -- holder's whole transaction down with it.
 
-CREATE TABLE txbox.command (
-    token uuid NOT NULL UNIQUE,
-    leased_at timestamptz NOT NULL,
-    lease interval NOT NULL,
-    expires_at timestamptz NOT NULL,
-    finished_at timestamptz,
-    attempt int NOT NULL DEFAULT 1,
-    status int,
-    scope text COLLATE "C",
-    key text COLLATE "C",
-    request_hash bytea NOT NULL,
-    response bytea,
-    PRIMARY KEY (scope, key)
-);
-
-CREATE INDEX command_by_expiry ON txbox.command (expires_at);
-
-CREATE TYPE txbox.command_answer AS (
-    state text,            -- new, done, in_progress or conflict
-    token uuid,            -- if new
-    attempt int,           -- if new: above 1 when an earlier holder's lease ran out
-    retry_after_ms bigint, -- if in progress: when the lease runs out, at the latest
-    status int,            -- if done
-    response bytea         -- if done
-);
-
 -- A lease cannot be taken from under an open transaction, so a holder that freezes in one must
 -- lose its session.
-CREATE FUNCTION txbox.limit_idling(lease interval) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.limit_idling(lease interval) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     setting constant text := 'idle_in_transaction_session_timeout';
@@ -44,7 +18,7 @@ BEGIN
 END $$;
 
 -- What a repeat gets from a command as it stands; NULL if the repeat may run it.
-CREATE FUNCTION txbox.answer_repeat(command txbox.command, request_hash bytea)
+CREATE OR REPLACE FUNCTION txbox.answer_repeat(command txbox.command, request_hash bytea)
 RETURNS txbox.command_answer LANGUAGE plpgsql AS $$
 DECLARE
     lease_left interval := command.leased_at + command.lease - clock_timestamp();
@@ -65,8 +39,9 @@ END $$;
 
 -- Never waits for another holder of the key. `request` is whatever makes two requests the same,
 -- or a hash of that; only its SHA-256 is kept.
-CREATE FUNCTION txbox.command_begin(key text, request bytea, scope text DEFAULT '',
-                                    lease interval DEFAULT '30 s', keep interval DEFAULT '7 days')
+CREATE OR REPLACE FUNCTION txbox.command_begin(
+    key text, request bytea, scope text DEFAULT '', lease interval DEFAULT '30 s',
+    keep interval DEFAULT '7 days')
 RETURNS txbox.command_answer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off AS $$
@@ -121,7 +96,7 @@ BEGIN
     RETURN answer;
 END $$;
 
-CREATE FUNCTION txbox.forget_commands(at_most int) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.forget_commands(at_most int) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     DELETE FROM txbox.command WHERE token = ANY (ARRAY(
@@ -132,7 +107,7 @@ EXCEPTION WHEN serialization_failure THEN
 END $$;
 
 -- Call it in the transaction that makes the command's writes.
-CREATE FUNCTION txbox.command_finish(token uuid, status int, response bytea) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.command_finish(token uuid, status int, response bytea) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off AS $$
 #variable_conflict use_variable
@@ -159,7 +134,7 @@ BEGIN
 END $$;
 
 -- Frees the key of a command that did nothing. False if the token no longer holds it.
-CREATE FUNCTION txbox.command_release(token uuid) RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.command_release(token uuid) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off AS $$
 #variable_conflict use_variable
@@ -168,12 +143,13 @@ BEGIN
     RETURN FOUND;
 END $$;
 
-CREATE FUNCTION txbox.command_begin(key text, request text, scope text DEFAULT '',
-                                    lease interval DEFAULT '30 s', keep interval DEFAULT '7 days')
+CREATE OR REPLACE FUNCTION txbox.command_begin(
+    key text, request text, scope text DEFAULT '', lease interval DEFAULT '30 s',
+    keep interval DEFAULT '7 days')
 RETURNS txbox.command_answer LANGUAGE sql
 RETURN txbox.command_begin(key, convert_to(request, 'UTF8'), scope, lease, keep);
 
-CREATE FUNCTION txbox.command_finish(token uuid, status int, response text) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.command_finish(token uuid, status int, response text) RETURNS void
 LANGUAGE sql
 RETURN txbox.command_finish(token, status, convert_to(response, 'UTF8'));
 

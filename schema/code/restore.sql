@@ -1,19 +1,19 @@
 -- After a dump is restored, the outbox's transaction ids and the saved snapshots belong to another
 -- cluster. Until that is put right, nothing may be read, saved or truncated.
 
-CREATE FUNCTION txbox.outbox_moved() RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.outbox_moved() RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT EXISTS (SELECT FROM txbox.position
                    WHERE NOT xmin = saved_by::xid
                       OR cluster <> (SELECT system_identifier FROM pg_control_system()))
 $$;
 
-CREATE FUNCTION txbox.last_outbox_seq() RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.last_outbox_seq() RETURNS bigint
 LANGUAGE sql
 RETURN coalesce(pg_sequence_last_value('txbox.outbox_seq'), 0);
 
 -- Raises an error if the tables are still being loaded, or the sequence was left behind.
-CREATE FUNCTION txbox.check_restore() RETURNS void
+CREATE OR REPLACE FUNCTION txbox.check_restore() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     saved record;
@@ -37,7 +37,7 @@ BEGIN
 END $$;
 
 -- Restates every position in this cluster's terms, if the outbox has moved. Writers go on.
-CREATE FUNCTION txbox.recover_positions() RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.recover_positions() RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT txbox.outbox_moved() THEN
@@ -73,7 +73,7 @@ REVOKE EXECUTE ON FUNCTION txbox.recover_positions FROM PUBLIC;
 
 -- For a copy made by logical replication, which leaves sequences behind. Moves them on, and
 -- renumbers by time the messages that no route has read. Blocks writers while it runs.
-CREATE FUNCTION txbox.repair_sequences() RETURNS void
+CREATE OR REPLACE FUNCTION txbox.repair_sequences() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     saved record;

@@ -1,11 +1,8 @@
 -- Discarding, restoring and purging dead letters. Each function takes a page of numbers, passes
 -- over the letters that have changed meanwhile, and returns how many it changed.
 
--- Marks the claim of a message that was never applied, so that its export can be imported again.
-ALTER TABLE txbox.claim ADD purged boolean;
-
 -- Every caller locks rows in this order.
-CREATE FUNCTION txbox.lock_letters(numbers bigint[], wanted_state text) RETURNS bigint[]
+CREATE OR REPLACE FUNCTION txbox.lock_letters(numbers bigint[], wanted_state text) RETURNS bigint[]
 LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT letter.number FROM (SELECT n FROM unnest(numbers) n ORDER BY n) wanted,
@@ -13,7 +10,8 @@ LANGUAGE sql AS $$
         WHERE letter.state = wanted_state)
 $$;
 
-CREATE FUNCTION txbox.discard_letters(numbers bigint[], author text, why text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.discard_letters(
+    numbers bigint[], author text, why text) RETURNS int
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     owners int[];
@@ -40,7 +38,8 @@ BEGIN
 END $$;
 
 -- A restored letter stands in no line, because its key has moved on.
-CREATE FUNCTION txbox.restore_letters(numbers bigint[], author text, why text) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.restore_letters(
+    numbers bigint[], author text, why text) RETURNS int
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     numbers := txbox.lock_letters(numbers, 'discarded');
@@ -50,7 +49,7 @@ BEGIN
     RETURN cardinality(numbers);
 END $$;
 
-CREATE FUNCTION txbox.purge_letters(numbers bigint[]) RETURNS int
+CREATE OR REPLACE FUNCTION txbox.purge_letters(numbers bigint[]) RETURNS int
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     letter record;

@@ -1,8 +1,8 @@
 -- How the routes are doing, and what holds space back. Both are quick on a huge outbox.
 
 -- What a route has yet to pass. It looks at no more than 20,000 rows, and estimates beyond them.
-CREATE FUNCTION txbox.route_backlog(target txbox.route, OUT messages bigint, OUT is_estimate boolean,
-                                    OUT oldest timestamptz)
+CREATE OR REPLACE FUNCTION txbox.route_backlog(
+    target txbox.route, OUT messages bigint, OUT is_estimate boolean, OUT oldest timestamptz)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
@@ -31,7 +31,7 @@ BEGIN
     INTO messages, is_estimate, oldest FROM sample;
 END $$;
 
-CREATE VIEW txbox.routes AS
+CREATE OR REPLACE VIEW txbox.routes AS
 SELECT route.id AS owner, name, topics, paused, own_broker,
        CASE WHEN expires_at > now() THEN instance END AS leader,
        backlog.messages AS backlog, backlog.is_estimate AS backlog_is_estimate,
@@ -40,7 +40,7 @@ SELECT route.id AS owner, name, topics, paused, own_broker,
 FROM txbox.route JOIN txbox.lease ON lease.route = route.id, txbox.route_backlog(route.*) backlog;
 
 -- Topics that match no route: those found before a truncation, and those of the newest messages.
-CREATE FUNCTION txbox.unrouted_topics() RETURNS SETOF text
+CREATE OR REPLACE FUNCTION txbox.unrouted_topics() RETURNS SETOF text
 LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
     SELECT unrouted_topic FROM txbox.segment WHERE unrouted_topic IS NOT NULL
     UNION
@@ -49,7 +49,7 @@ LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
 $$;
 
 -- One row. `held_by` has a phrase for each thing that keeps space from coming back.
-CREATE VIEW txbox.space AS
+CREATE OR REPLACE VIEW txbox.space AS
 WITH closed AS (SELECT number FROM txbox.segments WHERE NOT is_head AND NOT is_empty)
 SELECT (SELECT sum(bytes)::bigint FROM txbox.segments) AS outbox_bytes,
        pg_total_relation_size('txbox.parked') AS parked_bytes,
