@@ -1,4 +1,4 @@
-/* Giving a role a duty: writer, relay, consumer or operator. The roles migration has the rules. */
+/* Giving a role a duty: writer, relay, consumer or operator. See schema/code/access.sql. */
 #pragma once
 
 #include "core/store/db.h"

@@ -20,7 +20,8 @@ static txbox_code forget(txbox_db *db, const char *consumer, int64_t entry, int6
     txbox_code rc = TXBOX_OK;
     for (txbox_bytes first = txbox_bytes_of(""); first.data != NULL;) {
         PGresult *previous = page; /* owns `first` */
-        rc = txbox_trip_query(db, &page, err, "SELECT * FROM txbox.forget_consumer($1, $2, $3)",
+        rc = txbox_trip_query(db, &page, err,
+                              "SELECT claims, last_id FROM txbox.forget_consumer($1, $2, $3)",
                               consumer, entry, txbox_bytes_value(first));
         PQclear(previous);
         if (rc != TXBOX_OK)

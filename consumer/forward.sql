@@ -11,7 +11,8 @@ WITH next AS (
     UPDATE txbox.parked SET forward_at = now() + $3::bigint * interval '1 ms'
     WHERE number = ANY (ARRAY(SELECT number FROM fitting))
     RETURNING number, key, id, type, headers, payload, topic, reason, error, attempts::text)
-SELECT * FROM leased ORDER BY number;
+SELECT number, key, id, type, headers, payload, topic, reason, error, attempts
+FROM leased ORDER BY number;
 
 -- name: end_lease
 -- A delay of NULL means done. One that has died again meanwhile is left due.

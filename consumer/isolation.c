@@ -18,7 +18,8 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
         return TXBOX_OK;
     PGresult *rows = NULL;
     if (txbox_db_query(db, &rows, err,
-                       "SELECT *, pg_backend_pid(), getdatabaseencoding() = 'UTF8' "
+                       "SELECT hides_settings, defers, immediate_constraints, newest_trigger, "
+                       "code_version, pg_backend_pid(), getdatabaseencoding() = 'UTF8' "
                        "FROM txbox.survey()") != TXBOX_OK)
         return err->code;
 

@@ -51,9 +51,11 @@ static txbox_code turn_to(txbox_retries *retries, txbox_db *db, cursor start, tx
         return TXBOX_OK;
     PQclear(retries->page);
     retries->page_start = start;
-    return txbox_db_query(
-        db, &retries->page, err, "SELECT * FROM txbox.due_parked($1, $2, $3, $4, $5)",
-        (int64_t)retries->consumer->owner, start.due_at_us, start.number, POLL_MS, PAGE_ROWS);
+    return txbox_db_query(db, &retries->page, err,
+                          "SELECT number, due_at, wait_ms, key_hash, topic, type "
+                          "FROM txbox.due_parked($1, $2, $3, $4, $5)",
+                          (int64_t)retries->consumer->owner, start.due_at_us, start.number, POLL_MS,
+                          PAGE_ROWS);
 }
 
 static size_t lane_of_row(const txbox_retries *retries, int row)

@@ -24,7 +24,8 @@ txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
 {
     bool probes = txbox_now_us() >= due->probe_at_us;
     PGresult *rows;
-    if (txbox_trip_query(term->db, &rows, err, "SELECT * FROM txbox.survey_parked($1, $2, $3)",
+    if (txbox_trip_query(term->db, &rows, err,
+                         "SELECT holds_keys, due_in_us FROM txbox.survey_parked($1, $2, $3)",
                          term->route_id, term->token, probes) != TXBOX_OK)
         return err->code;
     int64_t now_us = txbox_now_us();

@@ -66,8 +66,10 @@ static txbox_code begin_term(leader *self, txbox_error *err)
     txbox_db_set_deadline(route->db, txbox_now_ms() + patience_ms(route));
     txbox_trip_begin(route->db);
     txbox_db_queue(route->db, "SELECT txbox.evict_writer($1, $2)", route->id, route->relay_id);
-    txbox_db_queue(route->db, "SELECT *, pg_backend_pid() FROM txbox.begin_term($1, $2)", route->id,
-                   route->relay_id);
+    txbox_db_queue(route->db,
+                   "SELECT token, prev, cur, last, recovered, pg_backend_pid() "
+                   "FROM txbox.begin_term($1, $2)",
+                   route->id, route->relay_id);
     txbox_trip_send(route->db);
     PGresult *rows;
     txbox_code rc = txbox_trip_finish(route->db, &rows, err);

@@ -42,15 +42,17 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
     txbox_pipeline_begin(pipeline);
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
     if (reader->hi == 0)
-        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                             "SELECT * FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                             term->route_id, term->token, reader->prev, reader->cur, reader->last,
-                             reader->page_rows, PAGE_BYTES, reader->recent_size,
-                             reader->scheduled_from_us);
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX,
+            "SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload, "
+            "cur, lo, hi, late FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+            term->route_id, term->token, reader->prev, reader->cur, reader->last, reader->page_rows,
+            PAGE_BYTES, reader->recent_size, reader->scheduled_from_us);
     else
         txbox_pipeline_queue(
             pipeline, TXBOX_BY_TXBOX,
-            "SELECT * FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            "SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload "
+            "FROM txbox.read_page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
             term->route_id, term->token, reader->prev, reader->cur, reader->lo, reader->hi,
             reader->late, reader->last, reader->page_rows, PAGE_BYTES, reader->recent_size,
             reader->scheduled_from_us);

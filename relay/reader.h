@@ -1,5 +1,5 @@
 /* Reads the outbox into the window. A query runs while the caller gets on with sending.
- * The reader migration explains batches and pages. */
+ * schema/code/reader.sql explains batches and pages. */
 #pragma once
 
 #include "core/store/pipeline.h"

@@ -1,4 +1,4 @@
-/* Starting, watching and cancelling a replay. The replays migration has the rest. */
+/* Starting, watching and cancelling a replay. schema/code/replays.sql has the rest. */
 #include "admin/dlq/query.h"
 #include "admin/dlq/replay.sql.h"
 #include "core/store/db_json.h"

@@ -1,4 +1,4 @@
-/* The durable record of calls that must not be made twice. The calls migration has the rules.
+/* The durable record of calls that must not be made twice. schema/code/calls.sql has the rules.
  *
  *   intent committed --> call made --> outcome committed --> message applied, record deleted
  *

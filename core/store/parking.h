@@ -1,5 +1,5 @@
 /* The parking table, where a route or a consumer keeps every message that cannot go now.
- * The parking migration has the states and the locking rule.
+ * schema/code/parking.sql has the states and the locking rule.
  *
  * The calls only queue statements, so they join the caller's transaction and round trip.
  */
