@@ -42,6 +42,7 @@ struct txbox_consumer {
     struct {
         void (*call)(txbox_identity *identity, const txbox_message *msg, void *user);
         void *user;
+        struct txbox_identifier *identifier; /* while it runs */
     } identify;
 
     bool is_prepared;

@@ -1,6 +1,7 @@
 #include "consumer/intake.h"
 
 #include "consumer/guard/guard.h"
+#include "consumer/identifier.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
@@ -220,12 +221,15 @@ static void tick(intake *in)
 static void admit(intake *in, size_t count)
 {
     txbox_job *jobs = NULL;
+    txbox_identifier *identifier = in->parts.consumer->identify.identifier;
+    txbox_identifier_enter(identifier, in->deliveries, count);
     for (size_t i = 0; i < count; i++) {
         txbox_job *job = txbox_job_from_delivery(in->parts.consumer, in->settings, &in->identity,
                                                  &in->deliveries[i]);
         in->last_published_us = job->message->published_at_us;
         DL_APPEND(jobs, job);
     }
+    txbox_identifier_leave(identifier);
     in->admitted_ms = txbox_now_ms();
     txbox_schedule_add_fresh(txbox_pool_lock(in->parts.pool), jobs, in->admitted_ms);
     txbox_pool_unlock(in->parts.pool);

@@ -1,21 +1,13 @@
 #include "consumer/job.h"
 
+#include "consumer/identifier.h"
+#include "consumer/unidentified.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <utlist.h>
 
 enum { LOAD_BYTES_MAX = 8 * 1024 * 1024, LOAD_MS = 10000, LOAD_LOCK_TIMEOUT_MS = 2000 };
-
-static void identify(const txbox_consumer *consumer, const txbox_settings *settings,
-                     txbox_identity *identity, const txbox_message *msg)
-{
-    txbox_identity_read(identity, settings, msg);
-    if (consumer->identify.call != NULL)
-        consumer->identify.call(identity, msg, consumer->identify.user);
-}
 
 static txbox_job *job_new(const txbox_consumer *consumer, txbox_message *msg)
 {
@@ -27,25 +19,19 @@ static txbox_job *job_new(const txbox_consumer *consumer, txbox_message *msg)
     return job;
 }
 
-/* Not a hash of the message: two that look alike are still two. */
-static void make_up_id(txbox_identity *identity)
-{
-    char id[48];
-    int size = snprintf(id, sizeof id, "no-id-%" PRIx64 "-%" PRIx64, (uint64_t)txbox_wall_us(),
-                        (uint64_t)(txbox_random() * 0x1p48));
-    txbox_identity_set(identity, TXBOX_ID, id, (size_t)size);
-}
-
 txbox_job *txbox_job_from_delivery(const txbox_consumer *consumer, const txbox_settings *settings,
                                    txbox_identity *identity, const txbox_delivery *delivery)
 {
     txbox_message *msg = delivery->message;
     const txbox_message *found = &identity->message;
-    identify(consumer, settings, identity, msg);
+    txbox_death death = {0};
+    txbox_identify(consumer, settings, identity, msg, &death);
+    if (death.has_happened)
+        txbox_make_up_unidentified_id(identity, delivery);
     txbox_identity_default_to_offset(identity, delivery->partition, delivery->offset);
     bool lacks_id = found->id.data == NULL;
     if (lacks_id)
-        make_up_id(identity);
+        txbox_make_up_id(identity);
     if (found->id.data != msg->id.data || found->key.data != msg->key.data ||
         found->type.data != msg->type.data) {
         msg = txbox_message_copy(found);
@@ -55,6 +41,7 @@ txbox_job *txbox_job_from_delivery(const txbox_consumer *consumer, const txbox_s
     txbox_job *job = job_new(consumer, msg);
     job->digest = identity->digest;
     job->lacks_id = lacks_id;
+    job->identify_death = death;
     job->receipt = delivery->receipt;
     return job;
 }
@@ -71,24 +58,6 @@ static txbox_job *job_from_row(const txbox_consumer *consumer, const txbox_parke
     job->is_in_line = row->is_in_line;
     job->lacks_id = strcmp(job->reason, "no_id") == 0;
     return job;
-}
-
-/* The settings may by now say where a replayed message keeps its id. True if they do. */
-static bool queue_naming(const txbox_consumer *consumer, txbox_db *db, const txbox_job *job)
-{
-    txbox_settings settings;
-    txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
-    txbox_identity identity = {0};
-    txbox_message unnamed = *job->message;
-    unnamed.id = (txbox_bytes){0};
-    identify(consumer, &settings, &identity, &unnamed);
-
-    bool is_named = identity.message.id.data != NULL;
-    if (is_named)
-        txbox_db_queue(db, "SELECT txbox.name_parked($1, $2, $3, $4)", (int64_t)consumer->owner,
-                       job->number, txbox_bytes_value(identity.message.id), identity.digest);
-    txbox_identity_free(&identity);
-    return is_named;
 }
 
 txbox_code txbox_jobs_load(const txbox_consumer *consumer, txbox_db *db, txbox_array *numbers,
@@ -111,7 +80,7 @@ txbox_code txbox_jobs_load(const txbox_consumer *consumer, txbox_db *db, txbox_a
         txbox_parked row;
         txbox_parking_read(rows, i, &row);
         txbox_job *job = job_from_row(consumer, &row);
-        if (job->lacks_id && queue_naming(consumer, db, job)) {
+        if (txbox_job_queue_naming(consumer, db, job)) {
             txbox_job_free(job); /* read again next time, with its id */
             continue;
         }

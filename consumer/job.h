@@ -29,11 +29,20 @@ typedef struct {
     char error[TXBOX_EXPLANATION_SIZE];
 } txbox_ruling;
 
+#define TXBOX_CAUSE_HUNG "hung"
+
+/* How a process ended while it ran one message and no other. */
+typedef struct {
+    bool has_happened;
+    char cause[16]; /* a signal's name, TXBOX_CAUSE_HUNG, or empty if unknown */
+} txbox_death;
+
 typedef struct txbox_job {
     txbox_message *message;
     txbox_handler *handler; /* NULL if none matches */
     int64_t key_hash;
     int64_t id_hash;
+    txbox_death identify_death;
 
     /* If fresh. */
     int64_t digest;

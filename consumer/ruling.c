@@ -120,6 +120,21 @@ void txbox_job_set_aside(txbox_job *job, const txbox_settings *settings, const c
     job->ruling->setback.attempts = job->attempts;
 }
 
+void txbox_job_convict(txbox_job *job, const txbox_settings *settings, const txbox_death *death)
+{
+    bool in_identify = job->identify_death.has_happened;
+    if (strcmp(death->cause, TXBOX_CAUSE_HUNG) == 0)
+        txbox_job_set_aside(job, settings, "hung", NULL,
+                            in_identify
+                                ? "the identify callback did not return, and the process had to end"
+                                : "its handler did not return, and the process had to end");
+    else
+        txbox_job_set_aside(job, settings, "crashed", death->cause,
+                            in_identify
+                                ? "the process died while the identify callback read this message"
+                                : "the process died while running this message and no other");
+}
+
 /* A row can come due without an operator's word, as when it was parked behind another. */
 static bool still_rests_for(const txbox_job *job, const char *reason)
 {
@@ -128,7 +143,9 @@ static bool still_rests_for(const txbox_job *job, const char *reason)
 
 bool txbox_job_screen(txbox_job *job, const txbox_settings *settings)
 {
-    if (job->conflicts || still_rests_for(job, "conflict"))
+    if (job->identify_death.has_happened)
+        txbox_job_convict(job, settings, &job->identify_death);
+    else if (job->conflicts || still_rests_for(job, "conflict"))
         txbox_job_set_aside(job, settings, "conflict", NULL,
                             "another message had this id and a different payload");
     else if (still_rests_for(job, "in_doubt"))

@@ -36,6 +36,9 @@ void txbox_job_rule(txbox_job *job, const txbox_settings *settings,
 void txbox_job_set_aside(txbox_job *job, const txbox_settings *settings, const char *reason,
                          const char *code, const char *text);
 
+/* The same for a message that has killed a process. */
+void txbox_job_convict(txbox_job *job, const txbox_settings *settings, const txbox_death *death);
+
 /* Rules on a message that no handler may be given. False for any other. */
 bool txbox_job_screen(txbox_job *job, const txbox_settings *settings);
 

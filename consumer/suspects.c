@@ -10,6 +10,7 @@
 #include "core/store/trip.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 /* A process is young until it has passed both. */
 enum { YOUTH_MS = 5 * 60 * 1000, YOUTH_GROUPS = 10000 };
@@ -98,37 +99,64 @@ static int compare_suspects(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+txbox_suspicion txbox_suspicion_of(const txbox_suspects *suspects, int64_t id_hash)
+{
+    if (suspects == NULL)
+        return TXBOX_UNSUSPECTED;
+    const suspect *found = bsearch(&(suspect){id_hash}, suspects->list, suspects->count,
+                                   sizeof *found, compare_suspects);
+    return found != NULL ? found->suspicion : TXBOX_UNSUSPECTED;
+}
+
 txbox_suspicion txbox_marks_suspicion(const txbox_marks *marks, const txbox_job *job)
 {
-    if (marks->suspects == NULL)
-        return TXBOX_UNSUSPECTED;
-    const suspect *found = bsearch(&(suspect){job->id_hash}, marks->suspects->list,
-                                   marks->suspects->count, sizeof *found, compare_suspects);
-    return found != NULL ? found->suspicion : TXBOX_UNSUSPECTED;
+    return txbox_suspicion_of(marks->suspects, job->id_hash);
+}
+
+void txbox_suspects_enter(txbox_suspects *suspects, txbox_suspicion suspicion)
+{
+    if (suspects == NULL || !suspects->expects_trial)
+        return;
+    if (suspicion == TXBOX_SUSPECTED_STRONGLY)
+        pthread_rwlock_wrlock(&suspects->floor);
+    else
+        pthread_rwlock_rdlock(&suspects->floor);
+}
+
+void txbox_suspects_leave(txbox_suspects *suspects)
+{
+    if (suspects != NULL && suspects->expects_trial)
+        pthread_rwlock_unlock(&suspects->floor);
 }
 
 void txbox_marks_enter(const txbox_marks *marks, const txbox_job *first)
 {
-    if (marks->suspects == NULL || !marks->suspects->expects_trial)
-        return;
-    if (txbox_marks_suspicion(marks, first) == TXBOX_SUSPECTED_STRONGLY)
-        pthread_rwlock_wrlock(&marks->suspects->floor);
-    else
-        pthread_rwlock_rdlock(&marks->suspects->floor);
+    txbox_suspects_enter(marks->suspects, txbox_marks_suspicion(marks, first));
 }
 
 void txbox_marks_leave(const txbox_marks *marks)
 {
-    if (marks->suspects != NULL && marks->suspects->expects_trial)
-        pthread_rwlock_unlock(&marks->suspects->floor);
+    txbox_suspects_leave(marks->suspects);
+}
+
+bool txbox_suspects_want_marks(txbox_suspects *suspects)
+{
+    return suspects->groups++ < YOUTH_GROUPS || txbox_now_ms() - suspects->started_ms < YOUTH_MS;
+}
+
+txbox_code txbox_marks_mark(txbox_marks *marks, txbox_db *db, txbox_array *id_hashes,
+                            txbox_error *err)
+{
+    int64_t number = marks->next++;
+    return txbox_trip_query(db, NULL, err, sql_mark, marks->suspects->process, marks->oldest,
+                            number, marks->suspects->owner, txbox_array_value(id_hashes));
 }
 
 void txbox_marks_queue_mark(txbox_marks *marks, txbox_pipeline *pipeline, txbox_job *const *jobs,
                             size_t count)
 {
     txbox_suspects *suspects = marks->suspects;
-    if (suspects == NULL ||
-        (suspects->groups++ >= YOUTH_GROUPS && txbox_now_ms() - suspects->started_ms >= YOUTH_MS))
+    if (suspects == NULL || !txbox_suspects_want_marks(suspects))
         return;
     txbox_array hashes = {0};
     for (size_t i = 0; i < count; i++)
@@ -149,12 +177,11 @@ void txbox_marks_queue_unmark(const txbox_marks *marks, txbox_pipeline *pipeline
                              marks->oldest, marks->next);
 }
 
-/* A failure leaves only a suspicion, which the message's next run clears. */
-static void forget(const txbox_suspects *suspects, txbox_db *db, const txbox_job *job)
+void txbox_suspects_forget(const txbox_suspects *suspects, txbox_db *db, int64_t id_hash)
 {
     txbox_error ignored;
     txbox_trip_query(db, NULL, &ignored, "SELECT txbox.forget_suspect($1, $2)", suspects->owner,
-                     job->id_hash);
+                     id_hash);
 }
 
 void txbox_marks_settle(txbox_marks *marks, txbox_db *db, txbox_job *const *jobs, size_t count)
@@ -165,7 +192,7 @@ void txbox_marks_settle(txbox_marks *marks, txbox_db *db, txbox_job *const *jobs
                            jobs[i]->fate == TXBOX_FATE_STALE ||
                            jobs[i]->fate == TXBOX_FATE_PUT_BACK;
         if (!is_unproven && txbox_marks_suspicion(marks, jobs[i]) != TXBOX_UNSUSPECTED)
-            forget(marks->suspects, db, jobs[i]);
+            txbox_suspects_forget(marks->suspects, db, jobs[i]->id_hash);
     }
 }
 
@@ -179,14 +206,20 @@ void txbox_marks_clear(txbox_marks *marks, txbox_db *db)
         marks->oldest = marks->next;
 }
 
-static void convict(txbox_job *job, const txbox_settings *settings, const char *cause)
+txbox_code txbox_suspects_try(txbox_suspects *suspects, txbox_db *db, int64_t id_hash,
+                              txbox_death *death, txbox_error *err)
 {
-    if (cause != NULL && strcmp(cause, TXBOX_CAUSE_HUNG) == 0)
-        txbox_job_set_aside(job, settings, "hung", NULL,
-                            "its handler did not return, and the process had to end");
-    else
-        txbox_job_set_aside(job, settings, "crashed", cause,
-                            "the process died while running this message and no other");
+    int64_t number = --suspects->last_special_number;
+    PGresult *rows = NULL;
+    if (txbox_trip_query(db, &rows, err,
+                         "SELECT is_guilty, known_cause FROM txbox.try_suspect($1, $2, $3, $4)",
+                         suspects->owner, suspects->process, number, id_hash) != TXBOX_OK)
+        return err->code;
+    const char *cause = txbox_row_text(rows, 0, 1);
+    death->has_happened = txbox_row_bool(rows, 0, 0);
+    snprintf(death->cause, sizeof death->cause, "%s", cause != NULL ? cause : "");
+    PQclear(rows);
+    return TXBOX_OK;
 }
 
 /* The mark goes through the second connection, so that the claim is held all along: whoever gets
@@ -194,22 +227,18 @@ static void convict(txbox_job *job, const txbox_settings *settings, const char *
 txbox_code txbox_trial_begin(txbox_session *session, txbox_job *job, const txbox_settings *settings,
                              txbox_error *err)
 {
-    txbox_suspects *suspects = session->marks.suspects;
-    int64_t number = --suspects->last_special_number;
-    PGresult *rows = NULL;
+    txbox_death death;
     txbox_db *db = txbox_session_side_db(session, err);
     if (db == NULL ||
-        txbox_trip_query(db, &rows, err, "SELECT * FROM txbox.try_suspect($1, $2, $3, $4)",
-                         suspects->owner, suspects->process, number, job->id_hash) != TXBOX_OK)
+        txbox_suspects_try(session->marks.suspects, db, job->id_hash, &death, err) != TXBOX_OK)
         return err->code;
 
     txbox_log_context context = {.consumer = session->consumer->name, .message = job->message};
-    if (txbox_row_bool(rows, 0, 0))
-        convict(job, settings, txbox_row_text(rows, 0, 1));
+    if (death.has_happened)
+        txbox_job_convict(job, settings, &death);
     else
         txbox_log(TXBOX_LOG_WARN, "message.suspect", &context,
                   "it was running when a process died, so it now runs by itself");
-    PQclear(rows);
     return TXBOX_OK;
 }
 
@@ -218,5 +247,5 @@ void txbox_trial_end(txbox_session *session, const txbox_job *job)
     txbox_error ignored;
     txbox_db *db = txbox_session_side_db(session, &ignored);
     if (db != NULL)
-        forget(session->marks.suspects, db, job);
+        txbox_suspects_forget(session->marks.suspects, db, job->id_hash);
 }

@@ -28,6 +28,22 @@ void txbox_suspects_free(txbox_suspects *suspects);
 txbox_code txbox_suspects_accuse(txbox_suspects *suspects, txbox_db *db, int64_t id_hash,
                                  const char *cause, txbox_error *err);
 
+txbox_suspicion txbox_suspicion_of(const txbox_suspects *suspects, int64_t id_hash);
+
+/* True while the process is young. Each call counts as a group. */
+bool txbox_suspects_want_marks(txbox_suspects *suspects);
+
+/* Around whatever runs the program's code. A trial waits for the others, and keeps them out. */
+void txbox_suspects_enter(txbox_suspects *suspects, txbox_suspicion suspicion);
+void txbox_suspects_leave(txbox_suspects *suspects);
+
+/* Records a strong suspect's trial, unless `death` says that an earlier one ended badly. */
+txbox_code txbox_suspects_try(txbox_suspects *suspects, txbox_db *db, int64_t id_hash,
+                              txbox_death *death, txbox_error *err);
+
+/* A failure leaves only a suspicion, which the message's next run clears. */
+void txbox_suspects_forget(const txbox_suspects *suspects, txbox_db *db, int64_t id_hash);
+
 /* One session's marks. As {0}, every call does nothing. */
 typedef struct {
     txbox_suspects *suspects;
@@ -37,7 +53,7 @@ typedef struct {
 txbox_marks txbox_marks_new(txbox_suspects *suspects);
 txbox_suspicion txbox_marks_suspicion(const txbox_marks *marks, const txbox_job *job);
 
-/* Around each group. A trial waits for the others to leave, and keeps them out. */
+/* txbox_suspects_enter() and txbox_suspects_leave(), around each group. */
 void txbox_marks_enter(const txbox_marks *marks, const txbox_job *first);
 void txbox_marks_leave(const txbox_marks *marks);
 
@@ -47,7 +63,11 @@ void txbox_marks_queue_mark(txbox_marks *marks, txbox_pipeline *pipeline, txbox_
 void txbox_marks_queue_unmark(const txbox_marks *marks, txbox_pipeline *pipeline);
 void txbox_marks_settle(txbox_marks *marks, txbox_db *db, txbox_job *const *jobs, size_t count);
 
-/* Deletes what a rollback has left, if it can. */
+/* Commits a mark, for what runs outside a group. */
+txbox_code txbox_marks_mark(txbox_marks *marks, txbox_db *db, txbox_array *id_hashes,
+                            txbox_error *err);
+
+/* Deletes that, or what a rollback has left, if it can. */
 void txbox_marks_clear(txbox_marks *marks, txbox_db *db);
 
 /* Around a strong suspect's handler, while its claim is held. One that has already died on trial

@@ -31,9 +31,10 @@ struct txbox_watch {
     txbox_watchdog *watchdog;
     _Atomic int64_t hung_at_ms; /* 0 outside a handler */
     _Atomic int64_t id_hash;
-    _Atomic(const char *) handler;
-    _Atomic(const char *) fault; /* until it is recorded */
+    _Atomic(const char *) handler; /* NULL in `identify` */
+    _Atomic(const char *) fault;   /* until it is recorded */
     void *signal_stack;
+    txbox_watch *outer;
 
     int64_t seen_hung_at_ms; /* the watchdog's own */
     int64_t ticks_left;
@@ -73,16 +74,19 @@ static bool is_hung(txbox_watch *watch)
 static void inspect(txbox_watchdog *watchdog, txbox_watch *watch)
 {
     txbox_log_context context = {.consumer = watchdog->consumer};
+    const char *handler = watch->handler;
+    const char *kind = handler != NULL ? "handler" : "callback";
+    const char *name = handler != NULL ? handler : "identify";
     if (watch->fault != NULL) {
         record(watchdog, watch, watch->fault);
-        txbox_log(TXBOX_LOG_ERROR, "handler.crashed", &context, "handler %s got %s", watch->handler,
+        txbox_log(TXBOX_LOG_ERROR, "handler.crashed", &context, "%s %s got %s", kind, name,
                   watch->fault);
         watch->fault = NULL;
     } else if (is_hung(watch)) {
         record(watchdog, watch, TXBOX_CAUSE_HUNG);
         txbox_log(TXBOX_LOG_ERROR, "handler.hung", &context,
-                  "handler %s is past attempt.timeout and attempt.grace, so the process ends",
-                  watch->handler);
+                  "%s %s is past attempt.timeout and attempt.grace, so the process ends", kind,
+                  name);
         _exit(EXIT_FAILURE);
     }
 }
@@ -160,7 +164,9 @@ void txbox_watchdog_catch_faults(void)
 
 txbox_watch *txbox_watch_new(txbox_watchdog *watchdog)
 {
-    txbox_watch *watch = own_watch = txbox_alloc(1, sizeof *watch);
+    txbox_watch *watch = txbox_alloc(1, sizeof *watch);
+    watch->outer = own_watch;
+    own_watch = watch;
     watch->watchdog = watchdog;
 
     stack_t stack; /* for a handler that overflows its own */
@@ -179,7 +185,7 @@ void txbox_watch_free(txbox_watch *watch)
     pthread_mutex_lock(&watch->watchdog->lock);
     DL_DELETE(watch->watchdog->watches, watch);
     pthread_mutex_unlock(&watch->watchdog->lock);
-    own_watch = NULL;
+    own_watch = watch->outer;
     if (watch->signal_stack != NULL)
         sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
     free(watch->signal_stack);
@@ -192,6 +198,13 @@ void txbox_watch_begin(txbox_watch *watch, const txbox_job *job, int64_t hung_at
         return;
     watch->id_hash = job->id_hash;
     watch->handler = job->handler->name;
+    watch->hung_at_ms = hung_at_ms;
+}
+
+void txbox_watch_begin_identify(txbox_watch *watch, int64_t fingerprint, int64_t hung_at_ms)
+{
+    watch->id_hash = fingerprint;
+    watch->handler = NULL;
     watch->hung_at_ms = hung_at_ms;
 }
 

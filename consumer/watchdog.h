@@ -3,8 +3,6 @@
 
 #include "consumer/suspects.h"
 
-#define TXBOX_CAUSE_HUNG "hung"
-
 typedef struct txbox_watchdog txbox_watchdog;
 typedef struct txbox_watch txbox_watch;
 
@@ -17,10 +15,11 @@ void txbox_watchdog_stop(txbox_watchdog *watchdog);
 /* For a main function: has SIGSEGV and its like recorded, before they take their course. */
 void txbox_watchdog_catch_faults(void);
 
-/* On the worker's own thread. */
+/* On the thread to be watched. A second one stands in for the first until it is freed. */
 txbox_watch *txbox_watch_new(txbox_watchdog *watchdog);
 void txbox_watch_free(txbox_watch *watch);
 
-/* Around a handler. If it has not returned by `hung_at_ms`, the process ends. Accept NULL. */
+/* Around a callback. If it has not returned by `hung_at_ms`, the process ends. Accept NULL. */
 void txbox_watch_begin(txbox_watch *watch, const txbox_job *job, int64_t hung_at_ms);
+void txbox_watch_begin_identify(txbox_watch *watch, int64_t fingerprint, int64_t hung_at_ms);
 void txbox_watch_end(txbox_watch *watch);

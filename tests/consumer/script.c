@@ -68,6 +68,26 @@ static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char
     return TXBOX_DONE;
 }
 
+void identify_by_script(txbox_identity *identity, const txbox_message *msg, void *mode)
+{
+    size_t size;
+    const char *payload = txbox_message_payload(msg, &size);
+    char *script = strndup(payload != NULL ? payload : "", size);
+    for (char *rest = script, *line; (line = strsep(&rest, "\n")) != NULL;) {
+        const char *word = strsep(&line, " ");
+        if (line == NULL)
+            continue;
+        if (strcmp(word, "identify") == 0 && strcmp(mode, "broken") == 0)
+            misbehave(line);
+        const char *const parts[] = {[TXBOX_ID] = "id", [TXBOX_KEY] = "key", [TXBOX_TYPE] = "type"};
+        for (txbox_identity_part part = TXBOX_ID; part <= TXBOX_TYPE; part++) {
+            if (strcmp(word, parts[part]) == 0)
+                txbox_identity_set(identity, part, line, strlen(line));
+        }
+    }
+    free(script);
+}
+
 txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     size_t size, key_size;

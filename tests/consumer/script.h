@@ -23,3 +23,7 @@
 
 /* `user` is the instance's name, or NULL. */
 txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user);
+
+/* An identify callback, for the lines `id ID`, `key KEY` and `type TYPE`. If `mode` is "broken",
+ * `identify segv` and the like go wrong in it. */
+void identify_by_script(txbox_identity *identity, const txbox_message *msg, void *mode);
