@@ -62,23 +62,79 @@ static void drop_roles(void *name)
                  (char *)name));
 }
 
-test_db *db_create(const char *server_url)
+static void hang_up(test_db *db)
+{
+    PQfinish(db->conn);
+    db->conn = NULL;
+}
+
+static test_db *copy_database(const char *server_url, const char *template)
 {
     const char *name = unique_name("test");
     test_db *server = db_connect(server_url);
     sql(server, "CREATE ROLE %s LOGIN", name);
-    sql(server, "CREATE DATABASE %s OWNER %s", name, name);
-    PQfinish(server->conn);
-    server->conn = NULL;
-    /* A private server may be down by the end, and goes with all its data anyway. */
-    if (url_is_in("TXBOX_TEST_POSTGRES_URL", server_url)) {
-        defer(drop_roles, (void *)name);
-        defer(drop_database, (void *)name);
-    }
+    sql(server, "CREATE DATABASE %s OWNER %s TEMPLATE %s", name, name, template);
+    hang_up(server);
 
     const char *superuser_url = url_with_path(server_url, name);
     test_db *db = db_connect(url_with_user(superuser_url, name));
     db->superuser_url = superuser_url;
+    return db;
+}
+
+static test_db *drop_at_the_end(test_db *db)
+{
+    defer(drop_roles, (void *)db->name);
+    defer(drop_database, (void *)db->name);
+    return db;
+}
+
+test_db *db_create(const char *server_url)
+{
+    test_db *db = copy_database(server_url, "template1");
+    /* A private server may be down by the end, and goes with all its data anyway. */
+    return url_is_in("TXBOX_TEST_POSTGRES_URL", server_url) ? drop_at_the_end(db) : db;
+}
+
+/* The name is given last, so that a test that is killed leaves no half-made template. */
+static void make_template(test_db *server, const char *name)
+{
+    test_db *db = db_migrate(copy_database(server->url, "template1"));
+    hang_up(db);
+    /* REASSIGN OWNED would give away the template too, if it stayed with the schema's owner. */
+    sql(server,
+        "ALTER DATABASE %s OWNER TO CURRENT_USER; ALTER DATABASE %s ALLOW_CONNECTIONS false;"
+        "ALTER DATABASE %s RENAME TO %s; ALTER ROLE %s RENAME TO %s",
+        db->name, db->name, db->name, name, db->name, name);
+}
+
+/* Names a migrated database, and the role that owns what is in it. The name follows from the
+ * schema's text, as the server outlives a change to that. */
+static const char *migrated_template(void)
+{
+    static char known[64];
+    if (*known != '\0')
+        return known;
+    const char *digest = output_of(process_run(
+        LIST("bash", "-o", "pipefail", "-c", "\"$0\" migrate --print | sha256sum", TXBOX_PROGRAM),
+        NULL, NULL));
+    const char *name = textf("migrated_%.16s", digest);
+    test_db *server = db_connect(shared_postgres_url());
+    sql(server, "SELECT pg_advisory_lock(hashtext('%s'))", name);
+    if (!sql_bool(server, "SELECT EXISTS (SELECT FROM pg_database WHERE datname = '%s')", name))
+        make_template(server, name);
+    hang_up(server);
+    snprintf(known, sizeof known, "%s", name);
+    return known;
+}
+
+test_db *db_create_migrated(void)
+{
+    const char *template = migrated_template();
+    test_db *db = drop_at_the_end(copy_database(shared_postgres_url(), template));
+    test_db *superuser = db_as_superuser(db);
+    sql(superuser, "REASSIGN OWNED BY %s TO %s", template, db->name);
+    hang_up(superuser);
     return db;
 }
 

@@ -18,6 +18,8 @@ const char *shared_postgres_url(void);
 
 /* An empty database whose owner is no superuser, on the shared server or a private one. */
 test_db *db_create(const char *server_url);
+/* A migrated one on the shared server. It is a copy, which is quicker than `txbox migrate`. */
+test_db *db_create_migrated(void);
 /* Another on the shared server, with the owner of `db`. */
 test_db *db_create_encoded(const test_db *db, const char *encoding);
 /* Runs `txbox migrate`, and returns `db`. */

@@ -11,6 +11,10 @@ void fixture_prepare(void)
 
 static void set_up_database(fixture *f, int needs)
 {
+    if (!(needs & (EMPTY_DATABASE | PRIVATE_DATABASE))) {
+        f->db = db_create_migrated();
+        return;
+    }
     if (needs & PRIVATE_DATABASE)
         f->db_server = server_start("postgres", NULL);
     f->db = db_create(f->db_server != NULL ? f->db_server->url : shared_postgres_url());

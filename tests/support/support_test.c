@@ -45,6 +45,20 @@ static void a_database_belongs_to_an_ordinary_role(fixture *f)
     assert_contains(sql_error(stranger, "TABLE mine"), "42501");
 }
 
+static const char *dump_of(fixture *f, const test_db *db)
+{
+    return output_of(run_program(
+        f, "bash", "-o", "pipefail", "-c",
+        "pg_dump --schema-only \"$0\" | sed \"s/$1/owner/g; /restrict /d\"", db->url, db->name));
+}
+
+static void a_copied_schema_is_the_migrated_one_with_the_same_rights(fixture *f)
+{
+    const char *copied = dump_of(f, db_create_migrated());
+    assert_contains(copied, "ALTER SCHEMA txbox OWNER TO owner");
+    assert_string_equal(copied, dump_of(f, db_migrate(f->db)));
+}
+
 static void a_child_gets_its_input_and_variables(fixture *f)
 {
     fixture_set(f, "WORD", "first");
@@ -118,6 +132,7 @@ int main(int argc, char **argv)
         on_both_brokers(the_witness_reads_back_what_it_published, 0),
         on_both_brokers(the_witness_keeps_order_and_count, 0),
         test_with(a_database_belongs_to_an_ordinary_role, EMPTY_DATABASE),
+        test_with(a_copied_schema_is_the_migrated_one_with_the_same_rights, EMPTY_DATABASE),
         plain_test(a_child_gets_its_input_and_variables),
         test_with(the_proxy_holds_bytes_back_and_cuts, EMPTY_DATABASE),
         test_with(a_crashed_server_comes_back_with_its_data, EMPTY_DATABASE | PRIVATE_DATABASE),
