@@ -9,12 +9,14 @@ jars_of() {
 
 fetch_jars() (
     folder=$(jars_of "$@")
+    [[ -d $folder ]] && return # without waiting for another's download
     mkdir -p "$cache"
     exec 9<"$cache"
     flock 9
     [[ -d $folder ]] && return
     say "Fetching ${1^} from Maven Central into $folder"
     rm -rf "$folder.part"
+    export MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS-}" # too short a run to optimise
     # Kafka 3 brings a second logger, which would swallow the line that says it has started.
     mvn --quiet --batch-mode --file "$checkout/scripts/servers/$1-pom.xml" \
         -DoutputDirectory="$folder.part" ${2:+"-D$1.version=$2"} \

@@ -21,10 +21,10 @@ name_on() {
     esac
 }
 
-# Another package may stand in for it, as NodeSource's nodejs does for npm.
-is_installed() {
+# One package may stand in for another, as NodeSource's nodejs does for npm.
+installed_packages() {
     dpkg-query --show --showformat '${db:Status-Status} ${Package}, ${Provides},\n' |
-        grep -E "^installed(.*,)? ${1//+/[+]}[, ]" >/dev/null
+        sed -n 's/^installed//p' | tr -d '\n'
 }
 
 # Debian starts a server's system-wide service when it is installed, and again at each boot. The
@@ -49,15 +49,16 @@ install_without_services() {
 
 # need_packages LIST...: says what is missing from these lists, and installs it.
 need_packages() {
-    local system list package missing=() as_root=()
+    local system installed list package missing=() as_root=()
     command -v dpkg-query >/dev/null ||
         die "needs Debian or Ubuntu; elsewhere, install what scripts/packages names and use CMake"
     system=$(system_name)
+    installed=$(installed_packages)
     for list in "$@"; do
         while read -r package; do
             package=$(name_on "$system" "$package")
             [[ -n $package && " ${missing[*]} " != *" $package "* ]] || continue
-            is_installed "$package" || missing+=("$package")
+            [[ $installed == *" $package"[,\ ]* ]] || missing+=("$package")
         done < <(sed 's/#.*//' "$checkout/scripts/packages/$list.txt" | grep -oE '\S+')
     done
     ((${#missing[@]})) || return 0

@@ -26,6 +26,12 @@ print_settings() {
     if ((${#settings[@]})); then printf '%s\n' "${settings[@]}"; fi
 }
 
+# The tests crash processes but never the machine, so waiting for the disk only slows them. Unlike
+# fsync=off, this leaves the server's settings as a user would have them.
+unsynced=()
+# shellcheck disable=SC2034 # for the scripts that source this one
+if [[ -n ${TXBOX_TEST_NO_SYNC-} ]]; then unsynced=(eatmydata); fi
+
 # PostgreSQL and PgBouncer refuse to run as root.
 unprivileged=()
 if ((EUID == 0)); then unprivileged=(setpriv --reuid postgres --regid postgres --clear-groups); fi

@@ -28,7 +28,24 @@ use_jars() {
     touch version
     CLASSPATH="$(jars_of kafka "$(<version)")/*"
     export CLASSPATH
+    archive=$(jars_of kafka)/classes-$(stat -Lc %Y "$(command -v java)").jsa
+    if [[ ! -s version && -s $archive ]]; then java+=("-XX:SharedArchiveFile=$archive"); fi
 }
+
+needs_archive() {
+    [[ ! -s version && ! -e $archive ]]
+}
+
+# Half of a start goes on loading classes, so the first start saves them for the later ones.
+# If that fails, the empty file keeps every later start from trying again.
+archive_classes() (
+    exec 9>"$archive.lock"
+    flock --nonblock 9 && needs_archive || return 0
+    head -n -1 broker1.classes >loaded.classes # its last line may be half written
+    "${java[@]}" -Xshare:dump -XX:SharedClassListFile=loaded.classes \
+        "-XX:SharedArchiveFile=$archive.part" &>archive.log || : >"$archive.part"
+    mv -f "$archive.part" "$archive"
+)
 
 # node_settings NAME ID ROLES
 node_settings() {
@@ -108,7 +125,7 @@ create() {
     local controller addresses address id
     controller=CONTROLLER://127.0.0.1:$(port controller_port)
     addresses=127.0.0.1:$(port)
-    echo "${option[version]-}" >version
+    echo -n "${option[version]-}" >version
     fetch_jars kafka "$(<version)"
     use_jars
     echo "$(openssl rand -hex 11 | cut -c1-21)A" >cluster_id
@@ -133,10 +150,14 @@ nodes() {
 }
 
 run() {
-    local node
+    local node listing=()
     use_jars
-    for node in $(nodes); do launch "$node" "${java[@]}" kafka.Kafka "$node.properties"; done
+    for node in $(nodes); do
+        if needs_archive; then listing=("-XX:DumpLoadedClassList=$node.classes"); fi
+        launch "$node" "${unsynced[@]}" "${java[@]}" "${listing[@]}" kafka.Kafka "$node.properties"
+    done
     for node in $(nodes); do await "$node" grep -q 'Kafka Server started' "$node.log"; done
+    if [[ -s broker1.classes ]]; then archive_classes; fi
 }
 
 action_stop() { for node in $(nodes "$@"); do stop_process "$node"; done; }

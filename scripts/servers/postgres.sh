@@ -64,7 +64,7 @@ END
 run() {
     # After a crash the lock file names a process that may linger unreaped.
     is_running postgres || rm -f data/postmaster.pid
-    launch postgres "${unprivileged[@]}" "$bin/postgres" -D "$dir/data"
+    launch postgres "${unprivileged[@]}" "${unsynced[@]}" "$bin/postgres" -D "$dir/data"
     await postgres grep -qsE '^(ready|standby) *$' data/postmaster.pid
 }
 

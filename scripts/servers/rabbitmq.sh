@@ -80,7 +80,7 @@ run() {
         launch epmd epmd
         await epmd port_is_in_use "$ERL_EPMD_PORT"
     fi
-    launch rabbitmq "$bin/rabbitmq-server"
+    launch rabbitmq "${unsynced[@]}" "$bin/rabbitmq-server"
     await rabbitmq grep -q 'Server startup complete' rabbitmq.log
     if [[ -v option[joins] && ! -f has_joined ]]; then join_cluster >&2; fi
 }

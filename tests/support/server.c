@@ -19,7 +19,7 @@ static const char *first_line(const char *text)
 
 static const char *run_script(const char *const *argv)
 {
-    return output_of(process_run(argv, NULL, NULL));
+    return output_of(process_run(argv, LIST("TXBOX_TEST_NO_SYNC=1"), NULL));
 }
 
 static void remove_scratch(void *dir)
