@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(txbox VERSION 0.1.0 LANGUAGES C
+project(txbox VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Transactional outbox relay and idempotent consumer for PostgreSQL")
 
 option(TXBOX_WITH_KAFKA "Support Kafka, through librdkafka" ON)
@@ -70,7 +70,6 @@ add_library(txbox_objects OBJECT ${broker_sources})
 txbox_add_folders(txbox_objects ${txbox_folders})
 include(cmake/schema.cmake)
 target_link_libraries(txbox_objects PRIVATE txbox_internal)
-target_compile_definitions(txbox_objects PRIVATE TXBOX_VERSION="${PROJECT_VERSION}")
 foreach(broker TXBOX_WITH_KAFKA TXBOX_WITH_RABBITMQ)
   if(${broker})
     target_compile_definitions(txbox_objects PRIVATE ${broker})

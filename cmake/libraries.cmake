@@ -3,7 +3,9 @@
 add_library(txbox SHARED $<TARGET_OBJECTS:txbox_objects>)
 target_link_libraries(txbox PRIVATE txbox_internal)
 target_link_options(txbox PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(txbox PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# Raise it whenever a program built with the last release's headers could misbehave.
+set(txbox_abi 1)
+set_target_properties(txbox PROPERTIES VERSION ${txbox_abi}.${PROJECT_VERSION} SOVERSION ${txbox_abi})
 
 # An archive ignores visibility. Joined into one object, the hidden names can be made local.
 set(joined "${PROJECT_BINARY_DIR}/txbox.o")

@@ -16,13 +16,17 @@ static void accept_outcome(txbox_tx *tx, txbox_outcome outcome)
              outcome == TXBOX_BLOCKED)
         txbox_tx_conclude(tx, outcome, NULL, 0, "the handler gave no reason");
     else
-        txbox_tx_misuse(tx, "the handler returned %d, which is no txbox_outcome", (int)outcome);
+        txbox_tx_conclude(tx, TXBOX_RETRY, "bad_outcome", 0,
+                          "the handler returned %d, which is no txbox_outcome; return TXBOX_DONE, "
+                          "or what txbox_retry() and its like return",
+                          (int)outcome);
 }
 
 static void call(txbox_tx *tx)
 {
     txbox_job *job = tx->job;
     txbox_watch_begin(tx->session->watch, job, tx->deadline_ms + tx->settings->attempt_grace_ms);
+    tx->conclusion.outcome = TXBOX_DONE;
     tx->is_degraded = job->fallback != NULL;
     accept_outcome(tx, job->fallback != NULL ? job->fallback(tx, job->message, job->handler->user)
                                              : txbox_guard_run(tx));

@@ -83,6 +83,7 @@ static txbox_code serve(txbox_intake_parts parts, const txbox_settings *settings
 
 txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     txbox_settings settings;
     txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
     txbox_intake_parts parts = {.consumer = consumer, .health = txbox_health_new("intake")};

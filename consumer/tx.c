@@ -30,7 +30,7 @@ static txbox_outcome conclude(txbox_tx *tx, txbox_outcome outcome, const char *r
     vsnprintf(conclusion->text, sizeof conclusion->text, format, arguments);
     if (reason != NULL || !tx->has_own_reason)
         snprintf(conclusion->reason, sizeof conclusion->reason, "%s",
-                 reason != NULL ? reason : usual_reasons[outcome]);
+                 reason != NULL ? reason : usual_reasons[outcome - TXBOX_DONE]);
     return outcome;
 }
 

@@ -4,7 +4,9 @@
  *
  * Rules for the whole library:
  * - A pointer argument is borrowed for the call only, unless its comment says otherwise.
- * - Free functions accept NULL.
+ * - Free functions accept NULL, and `err` may be NULL.
+ * - Leave zero whatever you do not set in a struct, as an initialiser does.
+ * - No two enums share a value, so one in the place of another is caught.
  * - A handle belongs to one thread at a time, unless its comment says otherwise.
  * - Running out of memory aborts the process. Like any crash, that loses no message.
  */

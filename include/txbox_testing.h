@@ -18,7 +18,7 @@
 typedef struct txbox_test txbox_test;
 
 typedef enum {
-    TXBOX_TEST_BROKEN, /* the test itself could not go on: see `error` */
+    TXBOX_TEST_BROKEN = 8001, /* the test itself could not go on: see `error` */
     TXBOX_TEST_APPLIED,
     TXBOX_TEST_DEGRADED, /* applied by a fallback */
     TXBOX_TEST_DUPLICATE,

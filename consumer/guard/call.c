@@ -9,8 +9,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-const char *const txbox_call_outcome_names[] = {"success", "refused", "unavailable", "failed",
-                                                "unknown"};
+const char *txbox_call_outcome_name(txbox_call_outcome outcome)
+{
+    static const char *const names[] = {"success", "refused", "unavailable", "failed", "unknown"};
+    return names[outcome - TXBOX_CALL_SUCCESS];
+}
 
 /* Services remember these keys, so the recipe must never change. */
 static void derive_key(txbox_call *call, uint32_t ordinal)
@@ -58,7 +61,10 @@ txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *arg
     call->deadline_ms = txbox_now_ms() + time_ms;
     call->reply = txbox_bytes_of("");
     txbox_call_outcome outcome = run(call, argument);
-    return (unsigned)outcome < TXBOX_CALL_OUTCOMES ? outcome : TXBOX_CALL_UNKNOWN;
+    if (outcome >= TXBOX_CALL_SUCCESS && outcome <= TXBOX_CALL_UNKNOWN)
+        return outcome;
+    return txbox_call_explain(call, TXBOX_CALL_UNKNOWN,
+                              "the call returned %d, which is no txbox_call_outcome", (int)outcome);
 }
 
 const char *txbox_call_key(const txbox_call *call)

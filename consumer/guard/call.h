@@ -19,7 +19,7 @@ struct txbox_call {
     char grpc_timeout[24];
 };
 
-extern const char *const txbox_call_outcome_names[TXBOX_CALL_OUTCOMES];
+const char *txbox_call_outcome_name(txbox_call_outcome outcome);
 
 /* `ordinal` is the number of the attempt's earlier calls with this dependency and name. */
 void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,

@@ -91,7 +91,7 @@ static const txbox_reply *leave_in_doubt(const txbox_call *call, const char *why
 static const txbox_reply *fail(const txbox_call *call, const txbox_ticket *ticket,
                                txbox_call_outcome outcome)
 {
-    const char *why = *call->explanation ? call->explanation : txbox_call_outcome_names[outcome];
+    const char *why = *call->explanation ? call->explanation : txbox_call_outcome_name(outcome);
     txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
     txbox_log(TXBOX_LOG_WARN, "call.failed", &context, "%s: %s", call->request->name, why);
 
@@ -130,7 +130,7 @@ static txbox_call_outcome run_and_measure(txbox_call *call, int64_t time_ms)
     running->is_calling = false;
 
     txbox_series_observe(dependency->series.seconds, (double)(txbox_now_us() - began_us) / 1e6);
-    txbox_series_add(dependency->series.calls[outcome], 1);
+    txbox_series_add(dependency->series.calls[outcome - TXBOX_CALL_SUCCESS], 1);
     if (txbox_call_time_left_ms(call) == 1) {
         txbox_log_context context = txbox_gate_log_context(&dependency->gate, call->tx);
         txbox_series_add(dependency->series.timeouts, 1);

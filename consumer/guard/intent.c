@@ -55,7 +55,7 @@ static outcome_record *new_record(const txbox_intent *intent, const txbox_call *
     memcpy(record->key, call->key, sizeof record->key);
     snprintf(record->xact, sizeof record->xact, "%s", intent->xact);
     if (outcome == TXBOX_CALL_SUCCESS || outcome == TXBOX_CALL_REFUSED) {
-        record->outcome = txbox_call_outcome_names[outcome];
+        record->outcome = txbox_call_outcome_name(outcome);
         txbox_buffer_add(&record->reply, call->reply.data, call->reply.size);
     }
     return record;
@@ -166,7 +166,7 @@ void txbox_intent_end(const txbox_intent *intent, const txbox_call *call,
     txbox_log_context context = txbox_gate_log_context(&call->dependency->gate, call->tx);
     txbox_log(TXBOX_LOG_WARN, "call.unrecorded", &context,
               "%s ended as %s, which is kept in memory until it can be recorded: %s",
-              call->request->name, txbox_call_outcome_names[outcome], err.text);
+              call->request->name, txbox_call_outcome_name(outcome), err.text);
 }
 
 txbox_outcome txbox_intent_leave_in_doubt(txbox_tx *tx, const char *dependency, const char *name,

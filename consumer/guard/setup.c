@@ -40,6 +40,8 @@ void txbox_consumer_depend_on(txbox_consumer *consumer, const char *name,
 {
     txbox_guards *guards = guards_of(consumer);
     const char *fault = fault_in_name(guards, name);
+    if (idempotence != TXBOX_IDEMPOTENT && idempotence != TXBOX_NOT_IDEMPOTENT)
+        fault = "must be TXBOX_IDEMPOTENT or TXBOX_NOT_IDEMPOTENT";
     if (fault != NULL) {
         if (consumer->mistake.code == TXBOX_OK)
             txbox_error_set(&consumer->mistake, TXBOX_INVALID, "the dependency \"%s\" %s",
@@ -78,8 +80,8 @@ static void start_dependency(txbox_consumer *consumer, txbox_dependency *depende
     txbox_gate_init(&dependency->gate, consumer, TXBOX_SCOPE_DEPENDENCY, name);
     txbox_settings_resolve(&dependency->settings, consumer->options, TXBOX_SCOPE_DEPENDENCY, name);
     for (int i = 0; i < TXBOX_CALL_OUTCOMES; i++)
-        dependency->series.calls[i] =
-            txbox_series_of(dependency_calls_total, name, txbox_call_outcome_names[i]);
+        dependency->series.calls[i] = txbox_series_of(
+            dependency_calls_total, name, txbox_call_outcome_name(TXBOX_CALL_SUCCESS + i));
     dependency->series.timeouts = txbox_series_of(dependency_timeouts_total, name);
     dependency->series.seconds = txbox_series_of(dependency_call_seconds, name);
 }

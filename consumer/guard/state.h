@@ -5,7 +5,7 @@
 #include "consumer/guard/intent.h"
 #include "core/resilience/blame.h"
 
-enum { TXBOX_CALL_OUTCOMES = TXBOX_CALL_UNKNOWN + 1 };
+enum { TXBOX_CALL_OUTCOMES = TXBOX_CALL_UNKNOWN - TXBOX_CALL_SUCCESS + 1 };
 
 /* Of one handler. */
 typedef struct txbox_guard {

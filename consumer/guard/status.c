@@ -4,26 +4,38 @@
 #include "core/base/memory.h"
 #include "core/resilience/retry_after.h"
 
-static txbox_call_outcome outcome_of_http(long status)
+/* For a status that mostly means that nothing was done, but can follow the work or overlap it. */
+static txbox_call_outcome if_repeatable(const txbox_call *call, txbox_call_outcome outcome)
+{
+    return call->dependency->is_idempotent ? outcome : TXBOX_CALL_UNKNOWN;
+}
+
+static txbox_call_outcome outcome_of_http(const txbox_call *call, long status)
 {
     switch (status) {
     case 401: /* expired credentials are an outage, not an answer about this message */
     case 407:
-    case 408:
     case 421:
     case 425:
     case 429:
     case 501:
-    case 503:
         return TXBOX_CALL_UNAVAILABLE;
-    case 301: /* a redirect that was not followed; 302 and 303 can come after the work */
-    case 307:
+    case 408: /* timeout middleware and proxies send these two while the handler runs on */
+    case 503:
+        return if_repeatable(call, TXBOX_CALL_UNAVAILABLE);
+    case 307: /* these two ask for the same request again, elsewhere */
     case 308:
     case 403:
     case 405:
+        return TXBOX_CALL_FAILED;
+    case 301: /* clients follow it with a GET, so it is also sent after the work */
     case 409: /* how a service says that a request with this key is still running */
     case 423:
-        return TXBOX_CALL_FAILED;
+        return if_repeatable(call, TXBOX_CALL_FAILED);
+    case 444: /* a proxy's word for a request that was cut off, and no answer of the service */
+    case 460:
+    case 499:
+        return TXBOX_CALL_UNKNOWN;
     case 304:
         return TXBOX_CALL_SUCCESS;
     default:
@@ -39,7 +51,7 @@ txbox_call_outcome txbox_call_http(txbox_call *call, long status, const char *re
         txbox_call_set_retry_after(call, txbox_retry_after_ms(retry_after, txbox_wall_us() / 1000));
     if (status == 0)
         return txbox_call_explain(call, TXBOX_CALL_UNKNOWN, "no HTTP response");
-    return txbox_call_explain(call, outcome_of_http(status), "HTTP %ld", status);
+    return txbox_call_explain(call, outcome_of_http(call, status), "HTTP %ld", status);
 }
 
 txbox_call_outcome txbox_call_grpc(txbox_call *call, int status)
@@ -59,9 +71,9 @@ txbox_call_outcome txbox_call_grpc(txbox_call *call, int status)
         {"PERMISSION_DENIED", TXBOX_CALL_FAILED},
         {"RESOURCE_EXHAUSTED", TXBOX_CALL_UNAVAILABLE, true}, /* a reply that was too large */
         {"FAILED_PRECONDITION", TXBOX_CALL_REFUSED},
-        {"ABORTED", TXBOX_CALL_FAILED},
+        {"ABORTED", TXBOX_CALL_FAILED, true}, /* as HTTP 409 */
         {"OUT_OF_RANGE", TXBOX_CALL_REFUSED},
-        {"UNIMPLEMENTED", TXBOX_CALL_UNAVAILABLE},
+        {"UNIMPLEMENTED", TXBOX_CALL_UNAVAILABLE, true}, /* no reply, or two, to a unary call */
         {"INTERNAL", TXBOX_CALL_UNKNOWN},
         {"UNAVAILABLE", TXBOX_CALL_UNAVAILABLE, true}, /* a connection that broke in mid-call */
         {"DATA_LOSS", TXBOX_CALL_UNKNOWN},
@@ -69,7 +81,8 @@ txbox_call_outcome txbox_call_grpc(txbox_call *call, int status)
     };
     if (status < 0 || (size_t)status >= TXBOX_LENGTH(codes))
         return txbox_call_explain(call, TXBOX_CALL_UNKNOWN, "gRPC status %d", status);
-    bool is_in_doubt = codes[status].may_follow_the_work && !call->dependency->is_idempotent;
-    return txbox_call_explain(call, is_in_doubt ? TXBOX_CALL_UNKNOWN : codes[status].outcome,
-                              "gRPC %s", codes[status].name);
+    txbox_call_outcome outcome = codes[status].outcome;
+    if (codes[status].may_follow_the_work)
+        outcome = if_repeatable(call, outcome);
+    return txbox_call_explain(call, outcome, "gRPC %s", codes[status].name);
 }

@@ -6,6 +6,7 @@
 #include "consumer/testing/test.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
+#include "core/store/borrowed.h"
 #include "core/store/row.h"
 
 #include <inttypes.h>
@@ -63,10 +64,10 @@ static txbox_job *job_of(const txbox_test *test, const txbox_outgoing *message)
 
 static txbox_code check(const txbox_outgoing *message, txbox_error *err)
 {
-    txbox_value_kind kind = message->payload.kind;
+    txbox_value_kind kind = txbox_as_bytea(message->payload, 0).kind;
     if (message->topic == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "a message needs a topic");
-    if (kind != TXBOX_VALUE_NULL && kind != TXBOX_VALUE_TEXT && kind != TXBOX_VALUE_BYTEA)
+    if (kind != TXBOX_VALUE_BYTEA)
         return txbox_error_set(err, TXBOX_INVALID, "a payload is txbox_text() or txbox_bytea()");
     for (const char *const *pair = message->headers; pair != NULL && *pair != NULL; pair += 2) {
         if (pair[1] == NULL)
@@ -128,6 +129,7 @@ static txbox_code pass_time(txbox_test *test, int64_t ms, txbox_error *err)
 
 txbox_code txbox_test_advance(txbox_test *test, int64_t ms, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     if (ms < 0 || ms > ADVANCE_MAX_MS)
         return txbox_error_set(err, TXBOX_INVALID, "the clock advances by 0 ms to 10 years");
     txbox_code rc = get_ready(test, err);

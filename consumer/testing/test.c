@@ -28,6 +28,7 @@ static txbox_code start(txbox_test *test, const char *database_url, txbox_error 
 
 txbox_test *txbox_test_new(txbox_consumer *consumer, const char *database_url, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     txbox_test *test = txbox_alloc(1, sizeof *test);
     test->consumer = consumer;
     if (start(test, database_url, err) == TXBOX_OK)

@@ -1,5 +1,6 @@
 #include "core/base/identity.h"
 
+#include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
 
@@ -27,7 +28,7 @@ static const char *place_of(const txbox_settings *settings, txbox_identity_part 
 {
     const char *const places[] = {settings->message_id, settings->message_key,
                                   settings->message_type, settings->message_digest};
-    return places[part];
+    return places[part - TXBOX_ID];
 }
 
 static bool is_valid_place(const char *place, txbox_identity_part part)
@@ -50,7 +51,7 @@ txbox_code txbox_identity_check_settings(const txbox_settings *settings, txbox_e
             return txbox_error_set(err, TXBOX_INVALID,
                                    "message.%s is \"%.80s\", and must be header:NAME, "
                                    "json:/POINTER or %s",
-                                   names[part], place, words[part]);
+                                   names[part - TXBOX_ID], place, words[part - TXBOX_ID]);
     }
     return TXBOX_OK;
 }
@@ -70,6 +71,11 @@ static txbox_bytes *field_of(txbox_identity *identity, txbox_identity_part part)
 void txbox_identity_set(txbox_identity *identity, txbox_identity_part part, const void *data,
                         size_t size)
 {
+    if (part < TXBOX_ID || part > TXBOX_DIGEST) {
+        txbox_log(TXBOX_LOG_ERROR, "identity.ignored", NULL,
+                  "txbox_identity_set() was given %d, which is no txbox_identity_part", (int)part);
+        return;
+    }
     if (part == TXBOX_DIGEST) {
         identity->digest = data != NULL ? txbox_digest((txbox_bytes){data, size}) : 0;
         return;
@@ -77,8 +83,8 @@ void txbox_identity_set(txbox_identity *identity, txbox_identity_part part, cons
     txbox_buffer copy = {0}; /* `data` may lie in the last one */
     if (data != NULL && (size > 0 || part != TXBOX_ID))
         txbox_buffer_add(&copy, data, size);
-    txbox_buffer_free(&identity->copies[part]);
-    identity->copies[part] = copy;
+    txbox_buffer_free(&identity->copies[part - TXBOX_ID]);
+    identity->copies[part - TXBOX_ID] = copy;
     *field_of(identity, part) = txbox_buffer_bytes(&copy);
 }
 
@@ -180,7 +186,7 @@ static txbox_bytes event_attribute(reading *r, const char *attribute)
 static void read_event(reading *r, txbox_identity_part part)
 {
     static const char *const attributes[] = {"id", "partitionkey", "type"};
-    txbox_bytes value = event_attribute(r, attributes[part]);
+    txbox_bytes value = event_attribute(r, attributes[part - TXBOX_ID]);
     txbox_bytes source = event_attribute(r, "source");
     txbox_buffer id = {0};
     /* An event's id is unique only within its source, which is a URI and so has no space. */

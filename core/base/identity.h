@@ -10,7 +10,7 @@
 struct txbox_identity {
     txbox_message message; /* a view, with the id, key and type that were found */
     int64_t digest;        /* 0 matches any */
-    txbox_buffer copies[TXBOX_DIGEST];
+    txbox_buffer copies[TXBOX_DIGEST - TXBOX_ID];
 };
 
 txbox_code txbox_identity_check_settings(const txbox_settings *settings, txbox_error *err);

@@ -28,8 +28,6 @@ typedef struct {
     int64_t skipped;
 } throttle;
 
-static const char *const level_names[] = {"debug", "info", "warn", "error"};
-
 static atomic_int lowest_level = TXBOX_LOG_INFO;
 static atomic_bool as_json;
 
@@ -103,6 +101,12 @@ static void add_context(json_t *fields, const txbox_log_context *context)
     add_number(fields, "time_left_ms", context->time_left_ms);
 }
 
+static const char *name_of(txbox_log_level level)
+{
+    static const char *const names[] = {"debug", "info", "warn", "error"};
+    return names[level - TXBOX_LOG_DEBUG];
+}
+
 static void format_line(txbox_buffer *line, txbox_log_level level, const char *event,
                         const char *text, json_t *fields)
 {
@@ -113,14 +117,14 @@ static void format_line(txbox_buffer *line, txbox_log_level level, const char *e
     snprintf(time + size, sizeof time - size, ".%03dZ", (int)(now_ms % 1000));
 
     if (as_json) {
-        json_t *object = json_pack("{ss ss ss so}", "time", time, "level", level_names[level],
-                                   "event", event, "text", txbox_json_text(txbox_bytes_of(text)));
+        json_t *object = json_pack("{ss ss ss so}", "time", time, "level", name_of(level), "event",
+                                   event, "text", txbox_json_text(txbox_bytes_of(text)));
         json_object_update(object, fields);
         txbox_json_print(line, object);
         json_decref(object);
         return;
     }
-    txbox_buffer_printf(line, "%s %-5s %s: ", time, level_names[level], event);
+    txbox_buffer_printf(line, "%s %-5s %s: ", time, name_of(level), event);
     txbox_text_escape(line, txbox_bytes_of(text), TEXT_MAX);
     const char *name;
     json_t *value;
@@ -179,7 +183,7 @@ void txbox_log_report_skipped(int64_t now_ms)
 
 void txbox_log_configure(const txbox_settings *settings)
 {
-    lowest_level = settings->log_level;
+    lowest_level = TXBOX_LOG_DEBUG + settings->log_level;
     as_json = settings->log_format == FORMAT_JSON;
 }
 

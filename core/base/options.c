@@ -133,6 +133,7 @@ txbox_code txbox_options_assign(txbox_options *options, txbox_origin origin, con
 txbox_code txbox_options_set(txbox_options *options, const char *name, const char *value,
                              txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     return txbox_options_assign(options, TXBOX_FROM_PROGRAM, "the program", name, value, err);
 }
 

@@ -154,6 +154,7 @@ static txbox_code load_file(txbox_options *options, const char *path, txbox_erro
 
 txbox_code txbox_options_load(txbox_options *options, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     if (load_variables(options, err) != TXBOX_OK)
         return err->code;
     txbox_settings settings;

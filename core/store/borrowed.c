@@ -46,9 +46,9 @@ txbox_code txbox_borrowed_need_transaction(const PGconn *conn, txbox_error *err)
 
 txbox_value txbox_as_bytea(txbox_value value, size_t limit)
 {
-    switch (value.kind) {
-    case TXBOX_VALUE_NULL:
+    if (value.kind == 0 || value.kind == TXBOX_VALUE_NULL)
         return txbox_bytea(NULL, 0);
+    switch (value.kind) {
     case TXBOX_VALUE_TEXT:
         return txbox_bytea(value.data, strnlen(value.data, limit + 1));
     case TXBOX_VALUE_BYTEA:

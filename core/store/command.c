@@ -13,7 +13,7 @@ enum { STATE, TOKEN, ATTEMPT, RETRY_AFTER_MS, STATUS, RESPONSE };
 
 static void read_answer(const PGresult *rows, txbox_command_answer *answer)
 {
-    answer->state = (txbox_command_state)txbox_row_int(rows, 0, STATE);
+    answer->state = (txbox_command_state)(TXBOX_COMMAND_NEW + txbox_row_int(rows, 0, STATE));
     answer->attempt = (int)txbox_row_int(rows, 0, ATTEMPT);
     answer->retry_after_ms = txbox_row_int(rows, 0, RETRY_AFTER_MS);
     answer->status = (int)txbox_row_int(rows, 0, STATUS);
@@ -30,6 +30,7 @@ static void read_answer(const PGresult *rows, txbox_command_answer *answer)
 txbox_code txbox_command_begin(struct pg_conn *conn, const txbox_command *command,
                                txbox_command_answer *answer, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     *answer = (txbox_command_answer){0};
     PGresult *rows = NULL;
     if (txbox_borrowed_query(conn, &rows, err, sql_begin_command, command->key,
@@ -56,6 +57,7 @@ void txbox_command_answer_free(txbox_command_answer *answer)
 txbox_code txbox_command_finish(struct pg_conn *conn, const char *token, int status,
                                 txbox_value response, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     txbox_code rc = txbox_borrowed_need_transaction(conn, err);
     if (rc == TXBOX_OK)
         rc = txbox_borrowed_query(conn, NULL, err, sql_finish_command, token, status,
@@ -65,6 +67,7 @@ txbox_code txbox_command_finish(struct pg_conn *conn, const char *token, int sta
 
 txbox_code txbox_command_release(struct pg_conn *conn, const char *token, txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     txbox_code rc = txbox_borrowed_query(conn, NULL, err, sql_release_command, token);
     return rc == TXBOX_OK ? rc : txbox_error_wrap(err, "release command");
 }

@@ -47,6 +47,7 @@ void txbox_publish_statement_free(txbox_publish_statement *statement)
 txbox_code txbox_publish_on(struct pg_conn *conn, const txbox_outgoing *message,
                             char id[TXBOX_ID_SIZE], txbox_error *err)
 {
+    err = TXBOX_ERROR_OR_SPARE(err);
     if (txbox_borrowed_need_transaction(conn, err) != TXBOX_OK)
         return txbox_error_wrap(err, "publish");
     txbox_publish_statement statement;

@@ -14,7 +14,23 @@
 
 #define TXBOX_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-/* The library's version, such as "0.1.0". Static. */
+/* Ends a struct that callers allocate, so that a later version can add fields and keep its size.
+ * From C++14 it has an initialiser, or g++ would warn of each list that leaves it out. */
+#if defined(__cplusplus) && __cplusplus >= 201402L
+#define TXBOX_RESERVED_(words) uint64_t reserved_[words] = {}
+#else
+#define TXBOX_RESERVED_(words) uint64_t reserved_[words]
+#endif
+
+/* The version of these headers. For #if, 1.2.3 is the number 10203. */
+#define TXBOX_VERSION "0.2.0"
+#define TXBOX_VERSION_MAJOR 0
+#define TXBOX_VERSION_MINOR 2
+#define TXBOX_VERSION_PATCH 0
+#define TXBOX_VERSION_NUMBER \
+    (TXBOX_VERSION_MAJOR * 10000 + TXBOX_VERSION_MINOR * 100 + TXBOX_VERSION_PATCH)
+
+/* The version of the library that is running, in the form of TXBOX_VERSION. Static. */
 TXBOX_API const char *txbox_version(void);
 
 #endif

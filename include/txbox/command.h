@@ -17,22 +17,23 @@
 
 struct pg_conn; /* libpq's PGconn */
 
-typedef struct {
+typedef struct txbox_command {
     const char *key;     /* the client's idempotency key: 1 to 255 bytes */
     txbox_value request; /* txbox_text() or txbox_bytea(): what a repeat must match, or its hash */
     const char *scope;   /* whose key it is, so that no client gets another's response; or NULL */
     int64_t lease_ms;    /* after this a repeat may take over; 0 means 30 s */
     int64_t keep_ms;     /* the response is kept at least this long; 0 means 7 days */
+    TXBOX_RESERVED_(8);
 } txbox_command;
 
 typedef enum {
-    TXBOX_COMMAND_NEW = 1,     /* do the work, then finish or release */
+    TXBOX_COMMAND_NEW = 5001,  /* do the work, then finish or release */
     TXBOX_COMMAND_DONE,        /* give the stored response */
     TXBOX_COMMAND_IN_PROGRESS, /* another caller holds it */
     TXBOX_COMMAND_CONFLICT,    /* the key was used for another request */
 } txbox_command_state;
 
-typedef struct {
+typedef struct txbox_command_answer {
     txbox_command_state state;
     char token[37];         /* if new: names the lease */
     int attempt;            /* if new: above 1 when an earlier holder's lease ran out */
@@ -40,6 +41,7 @@ typedef struct {
     int status;             /* if done */
     char *response;         /* if done: followed by a NUL; NULL if none was stored */
     size_t response_size;
+    TXBOX_RESERVED_(8);
 } txbox_command_answer;
 
 /* Never waits for another holder of the key. A transaction that sits idle for longer than the

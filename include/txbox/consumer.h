@@ -26,7 +26,7 @@ typedef struct txbox_rows txbox_rows;
 /* All but TXBOX_DONE undo the handler's writes. Get them from the calls named here, which say why;
  * a bare TXBOX_RETRY is for after a NULL from txbox_query() or txbox_dependency_call(). */
 typedef enum {
-    TXBOX_DONE,
+    TXBOX_DONE = 1001,
     TXBOX_RETRY,    /* txbox_retry(), txbox_retry_after() */
     TXBOX_REJECT,   /* txbox_reject() */
     TXBOX_POSTPONE, /* txbox_postpone() */
@@ -63,7 +63,7 @@ TXBOX_API void txbox_consumer_on_worker(txbox_consumer *consumer, void *(*start)
 
 /* For messages from other producers, when the `message.*` settings are not enough. */
 typedef struct txbox_identity txbox_identity;
-typedef enum { TXBOX_ID, TXBOX_KEY, TXBOX_TYPE, TXBOX_DIGEST } txbox_identity_part;
+typedef enum { TXBOX_ID = 4001, TXBOX_KEY, TXBOX_TYPE, TXBOX_DIGEST } txbox_identity_part;
 
 /* `identify` sees each message as it arrives, on the thread that runs the consumer. It must be
  * quick, and give the same answer for the same message every time. */

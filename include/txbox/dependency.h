@@ -23,7 +23,7 @@
 
 typedef enum {
     /* A call that may have taken effect is never repeated unless an operator says so. */
-    TXBOX_NOT_IDEMPOTENT,
+    TXBOX_NOT_IDEMPOTENT = 3001,
     /* A repeat is harmless: the call only reads, or the service honours txbox_call_key(). */
     TXBOX_IDEMPOTENT,
 } txbox_idempotence;
@@ -38,9 +38,10 @@ TXBOX_API void txbox_consumer_depend_on(txbox_consumer *consumer, const char *na
 TXBOX_API void txbox_handler_set_fallback(txbox_handler *handler, txbox_handler_fn fallback);
 
 /* What a message or a call takes from a token bucket. */
-typedef struct {
+typedef struct txbox_toll {
     const char *tenant; /* whose bucket, under `limit.per_tenant`; NULL for the message's key */
     double cost;        /* 0 means 1 */
+    TXBOX_RESERVED_(4);
 } txbox_toll;
 
 /* `toll` runs before the handler while it has a rate limit, with the handler's `user`. The tenant
@@ -54,16 +55,17 @@ TXBOX_API void txbox_handler_set_toll(txbox_handler *handler,
 typedef struct txbox_call txbox_call;
 
 typedef enum {
-    TXBOX_CALL_SUCCESS,
+    TXBOX_CALL_SUCCESS = 2001,
     TXBOX_CALL_REFUSED,     /* the service works, and said no: the handler decides what follows */
     TXBOX_CALL_UNAVAILABLE, /* it is down or overloaded, and did nothing */
     TXBOX_CALL_FAILED,      /* it did nothing, for a reason that may pass */
     TXBOX_CALL_UNKNOWN,     /* it may have done the work: a timeout, or a lost reply */
 } txbox_call_outcome;
 
+/* Any result that is no txbox_call_outcome counts as TXBOX_CALL_UNKNOWN. */
 typedef txbox_call_outcome (*txbox_call_fn)(txbox_call *call, void *argument);
 
-typedef struct {
+typedef struct txbox_request {
     /* Tells this call from the message's others. It is part of the idempotency key, so keep it the
      * same from one attempt, and one release, to the next. */
     const char *name;
@@ -75,6 +77,7 @@ typedef struct {
      * reply stand in. It never runs for a call in doubt. */
     txbox_call_fn fallback;
     txbox_toll toll;
+    TXBOX_RESERVED_(8);
 } txbox_request;
 
 typedef struct {
@@ -118,11 +121,12 @@ TXBOX_API txbox_call_outcome txbox_call_explain(txbox_call *call, txbox_call_out
                                                 const char *format, ...) TXBOX_PRINTF(3);
 
 /* The outcome of an HTTP status; 0 is no response. `retry_after` is that header's value, as seconds
- * or a date, or NULL. */
+ * or a date, or NULL. A status that can come while the work goes on, such as 503, is
+ * TXBOX_CALL_UNKNOWN for a dependency that is not idempotent. */
 TXBOX_API txbox_call_outcome txbox_call_http(txbox_call *call, long status,
                                              const char *retry_after);
 
-/* The outcome of a gRPC status code. */
+/* The outcome of a gRPC status code, likewise. */
 TXBOX_API txbox_call_outcome txbox_call_grpc(txbox_call *call, int status);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "api.h"
 
+/* Every other enum has a thousand to itself, clear of these, and of HTTP and gRPC statuses. */
 typedef enum {
     TXBOX_OK = 0,
     TXBOX_INVALID,     /* bad input or settings: correct them */
@@ -15,10 +16,11 @@ typedef enum {
 } txbox_code;
 
 /* Owned by the caller. Filled only when a call returns something other than TXBOX_OK. */
-typedef struct {
+typedef struct txbox_error {
     txbox_code code;
     char sqlstate[6]; /* empty unless PostgreSQL raised the error */
     char text[512];
+    TXBOX_RESERVED_(8);
 } txbox_error;
 
 #endif

@@ -4,7 +4,12 @@
 
 #include "api.h"
 
-typedef enum { TXBOX_LOG_DEBUG, TXBOX_LOG_INFO, TXBOX_LOG_WARN, TXBOX_LOG_ERROR } txbox_log_level;
+typedef enum {
+    TXBOX_LOG_DEBUG = 7001,
+    TXBOX_LOG_INFO,
+    TXBOX_LOG_WARN,
+    TXBOX_LOG_ERROR
+} txbox_log_level;
 
 /* Gets one line, as text or JSON (`log.format`), with no newline and no control characters.
  * Called from any thread, one call at a time; it must not call back into the library. */

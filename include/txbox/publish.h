@@ -13,7 +13,7 @@ enum { TXBOX_ID_SIZE = 256 }; /* the longest message id, and its NUL */
  *
  *     txbox_outgoing order = {.topic = "orders", .key = "order-42", .payload = txbox_text(json)};
  */
-typedef struct {
+typedef struct txbox_outgoing {
     const char *topic;
     const char *key;     /* messages of one topic and key keep their order */
     txbox_value payload; /* txbox_text() or txbox_bytea(), sent untouched; NULL is a tombstone */
@@ -21,6 +21,7 @@ typedef struct {
     const char *const *headers; /* a name, its value, the next name, ..., then NULL */
     const char *id;             /* by default, a time-ordered UUID */
     int64_t deliver_at_us;      /* not before this time, in microseconds since the Unix epoch */
+    TXBOX_RESERVED_(12);
 } txbox_outgoing;
 
 /* Adds the message to the transaction that is open on `conn`: it is sent if that commits.

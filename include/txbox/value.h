@@ -5,7 +5,7 @@
 #include "api.h"
 
 typedef enum {
-    TXBOX_VALUE_NULL,
+    TXBOX_VALUE_NULL = 6001,
     TXBOX_VALUE_TEXT,
     TXBOX_VALUE_INT,
     TXBOX_VALUE_UINT,
@@ -14,56 +14,58 @@ typedef enum {
     TXBOX_VALUE_BYTEA,
 } txbox_value_kind;
 
-/* Borrows what it points to. Built by the functions below, or by TXBOX_VALUE(). */
+/* Borrows what it points to. Built by the functions below, or by TXBOX_VALUE(). One that is left
+ * zero is NULL too. */
 typedef struct {
     txbox_value_kind kind;
     const void *data;
     size_t size;
     int64_t integer;
     double real;
+    uint64_t reserved_;
 } txbox_value;
 
 static inline txbox_value txbox_null(void)
 {
-    txbox_value value = {TXBOX_VALUE_NULL, NULL, 0, 0, 0};
+    txbox_value value = {TXBOX_VALUE_NULL, NULL, 0, 0, 0, 0};
     return value;
 }
 
 /* A NULL pointer is SQL's NULL. */
 static inline txbox_value txbox_text(const char *text)
 {
-    txbox_value value = {text ? TXBOX_VALUE_TEXT : TXBOX_VALUE_NULL, text, 0, 0, 0};
+    txbox_value value = {text ? TXBOX_VALUE_TEXT : TXBOX_VALUE_NULL, text, 0, 0, 0, 0};
     return value;
 }
 
 /* For a bytea parameter. A NULL pointer is SQL's NULL. */
 static inline txbox_value txbox_bytea(const void *data, size_t size)
 {
-    txbox_value value = {TXBOX_VALUE_BYTEA, data, size, 0, 0};
+    txbox_value value = {TXBOX_VALUE_BYTEA, data, size, 0, 0, 0};
     return value;
 }
 
 static inline txbox_value txbox_int(int64_t integer)
 {
-    txbox_value value = {TXBOX_VALUE_INT, NULL, 0, integer, 0};
+    txbox_value value = {TXBOX_VALUE_INT, NULL, 0, integer, 0, 0};
     return value;
 }
 
 static inline txbox_value txbox_uint(uint64_t integer)
 {
-    txbox_value value = {TXBOX_VALUE_UINT, NULL, 0, (int64_t)integer, 0};
+    txbox_value value = {TXBOX_VALUE_UINT, NULL, 0, (int64_t)integer, 0, 0};
     return value;
 }
 
 static inline txbox_value txbox_double(double real)
 {
-    txbox_value value = {TXBOX_VALUE_DOUBLE, NULL, 0, 0, real};
+    txbox_value value = {TXBOX_VALUE_DOUBLE, NULL, 0, 0, real, 0};
     return value;
 }
 
 static inline txbox_value txbox_bool(bool truth)
 {
-    txbox_value value = {TXBOX_VALUE_BOOL, NULL, 0, truth, 0};
+    txbox_value value = {TXBOX_VALUE_BOOL, NULL, 0, truth, 0, 0};
     return value;
 }
 

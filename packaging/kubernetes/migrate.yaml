@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: migrate
-          image: registry.example/txbox:0.1.0
+          image: registry.example/txbox:0.2.0
           command: [txbox, migrate]
           env:
             - name: TXBOX_DATABASE_URL

@@ -32,7 +32,7 @@ spec:
               app.kubernetes.io/name: txbox-relay
       containers:
         - name: relay
-          image: registry.example/txbox:0.1.0 # build it from the Dockerfile
+          image: registry.example/txbox:0.2.0 # build it from the Dockerfile
           command: [txbox, relay]
           env:
             - name: TXBOX_DATABASE_URL

@@ -16,7 +16,8 @@ static void keep_line(txbox_log_level level, const char *line, void *user)
 static void capture(bool as_json)
 {
     logged = "";
-    txbox_log_configure(&(txbox_settings){.log_level = TXBOX_LOG_INFO, .log_format = as_json});
+    txbox_log_configure(
+        &(txbox_settings){.log_level = TXBOX_LOG_INFO - TXBOX_LOG_DEBUG, .log_format = as_json});
     txbox_log_to(keep_line, NULL);
 }
 

@@ -18,7 +18,7 @@ txbox_add_folders(fuzz_parsers core/base)
 txbox_embed(fuzz_parsers statements admin/dlq/importer.sql.h "${PROJECT_SOURCE_DIR}/admin/dlq/importer.sql")
 target_link_libraries(fuzz_parsers PUBLIC txbox_internal)
 # No path in an input reaches the disk.
-target_compile_definitions(fuzz_parsers PRIVATE fopen=fuzz_fopen TXBOX_VERSION="fuzz")
+target_compile_definitions(fuzz_parsers PRIVATE fopen=fuzz_fopen)
 
 add_custom_target(fuzz_targets)
 file(GLOB mains CONFIGURE_DEPENDS *_fuzz.c)

@@ -12,7 +12,7 @@ static void free_answer(void *answer)
 
 static const txbox_command_answer *begin_command(test_db *db, txbox_command *command)
 {
-    if (command->request.kind == TXBOX_VALUE_NULL)
+    if (command->request.kind == 0)
         command->request = txbox_text("pay 10");
     txbox_command_answer *answer = test_memory(sizeof *answer);
     txbox_error err;

@@ -19,7 +19,7 @@ static void the_debian_package_holds_all_that_a_handler_needs(fixture *f)
     assert_contains(files, "usr/share/bash-completion/completions/txbox");
 
     build_with_flags(f, "$(pkg-config --cflags --libs txbox)");
-    assert_contains(libraries_of(f, "handler"), "[libtxbox.so.0]");
+    assert_contains(libraries_of(f, "handler"), "[libtxbox.so.1]");
     assert_applies_a_message(f, "usr/bin/txbox", "handler");
 }
 
@@ -39,7 +39,7 @@ static void find_package_gives_both_libraries_even_after_the_install_has_moved(f
           "mv usr moved; cmake -S '%s' -B build -G Ninja -DCMAKE_PREFIX_PATH=$PWD/moved "
           "-DCMAKE_C_FLAGS='%s'; ninja -C build",
           USER_PROJECT, USER_CFLAGS);
-    assert_contains(libraries_of(f, "build/handler"), "[libtxbox.so.0]");
+    assert_contains(libraries_of(f, "build/handler"), "[libtxbox.so.1]");
     assert_lacks(libraries_of(f, "build/static_handler"), "libtxbox");
     assert_applies_a_message(f, "moved/bin/txbox", "build/handler");
     assert_applies_a_message(f, "moved/bin/txbox", "build/static_handler");

@@ -47,7 +47,7 @@ static void a_subproject_without_rabbitmq_can_be_shared_and_have_the_program(fix
 {
     fetch_and_build(f, "-DTXBOX_WITH_RABBITMQ=OFF -DTXBOX_CLI=ON -DBUILD_SHARED_LIBS=ON");
     assert_nothing_leaks_into_the_parent(f);
-    assert_contains(libraries_of(f, "build/handler"), "[libtxbox.so.0]");
+    assert_contains(libraries_of(f, "build/handler"), "[libtxbox.so.1]");
     assert_lacks(shell(f, "cat build/build.ninja"), "librabbitmq");
     assert_applies_a_message(f, "build/_deps/txbox-build/txbox", "build/handler");
 }

@@ -6,17 +6,27 @@
 static void http_statuses_that_leave_doubt_are_unknown(void **state)
 {
     (void)state;
-    static const long statuses[][6] = {
-        [TXBOX_CALL_SUCCESS] = {200, 201, 202, 204, 299, 304},
-        [TXBOX_CALL_REFUSED] = {400, 402, 404, 410, 412, 422},
-        [TXBOX_CALL_UNAVAILABLE] = {401, 407, 408, 425, 429, 503},
-        [TXBOX_CALL_FAILED] = {301, 307, 308, 403, 409, 423},
-        [TXBOX_CALL_UNKNOWN] = {0, 303, 500, 502, 504, -204},
+    static const struct {
+        txbox_call_outcome if_idempotent, if_not;
+        long statuses[10];
+    } rows[] = {
+        {TXBOX_CALL_SUCCESS, TXBOX_CALL_SUCCESS, {200, 201, 202, 204, 299, 304}},
+        {TXBOX_CALL_REFUSED, TXBOX_CALL_REFUSED, {400, 402, 404, 410, 412, 422}},
+        {TXBOX_CALL_UNAVAILABLE, TXBOX_CALL_UNAVAILABLE, {401, 407, 421, 425, 429, 501}},
+        {TXBOX_CALL_UNAVAILABLE, TXBOX_CALL_UNKNOWN, {408, 503}},
+        {TXBOX_CALL_FAILED, TXBOX_CALL_FAILED, {307, 308, 403, 405}},
+        {TXBOX_CALL_FAILED, TXBOX_CALL_UNKNOWN, {301, 409, 423}},
+        {TXBOX_CALL_UNKNOWN, TXBOX_CALL_UNKNOWN, {302, 303, 444, 460, 499, 500, 502, 504, -204}},
     };
-    txbox_call call = {0};
-    for (int outcome = 0; outcome < TXBOX_CALL_OUTCOMES; outcome++)
-        for (int i = 0; i < 6; i++)
-            assert_int_equal(txbox_call_http(&call, statuses[outcome][i], NULL), outcome);
+    txbox_dependency idempotent = {.is_idempotent = true}, other = {0};
+    txbox_call call = {.dependency = &idempotent}, payment = {.dependency = &other};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        for (const long *status = rows[i].statuses; *status != 0; status++) {
+            assert_int_equal(txbox_call_http(&call, *status, NULL), rows[i].if_idempotent);
+            assert_int_equal(txbox_call_http(&payment, *status, NULL), rows[i].if_not);
+        }
+    }
+    assert_int_equal(txbox_call_http(&call, 0, NULL), TXBOX_CALL_UNKNOWN);
 
     txbox_call_http(&call, 429, "30");
     assert_int_equal(call.retry_after_ms, 30000);
@@ -37,6 +47,10 @@ static void grpc_unavailable_is_safe_to_repeat_only_when_idempotent(void **state
     assert_int_equal(txbox_call_grpc(&call, -1), TXBOX_CALL_UNKNOWN);
     assert_int_equal(txbox_call_grpc(&call, 14), TXBOX_CALL_UNAVAILABLE);
     dependency.is_idempotent = false;
+    assert_int_equal(txbox_call_grpc(&call, 8), TXBOX_CALL_UNKNOWN);
+    assert_int_equal(txbox_call_grpc(&call, 10), TXBOX_CALL_UNKNOWN);
+    assert_int_equal(txbox_call_grpc(&call, 12), TXBOX_CALL_UNKNOWN);
+    assert_int_equal(txbox_call_grpc(&call, 16), TXBOX_CALL_UNAVAILABLE);
     assert_int_equal(txbox_call_grpc(&call, 14), TXBOX_CALL_UNKNOWN);
     assert_string_equal(call.explanation, "gRPC UNAVAILABLE");
 }

@@ -8,7 +8,7 @@ if(REPOSITORY)
   FetchContent_Declare(txbox GIT_REPOSITORY "${REPOSITORY}" GIT_TAG main)
   FetchContent_MakeAvailable(txbox)
 else()
-  find_package(txbox 0.1 REQUIRED)
+  find_package(txbox 0.2 REQUIRED)
 endif()
 
 add_executable(handler ../handler_program.c)
