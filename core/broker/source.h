@@ -9,6 +9,7 @@
 #include "core/base/message.h"
 #include "core/base/settings.h"
 #include "core/base/waker.h"
+#include "core/broker/stamp.h"
 
 /* All of it must outlive the source. */
 typedef struct {
@@ -36,14 +37,26 @@ typedef struct {
     int64_t position;
 } txbox_receipt;
 
+/* What Kafka's offsets show of a partition. A notice comes in its place among the partition's
+ * messages, and is acked like one. */
+typedef enum {
+    TXBOX_NOTICE_NONE,
+    TXBOX_NOTICE_LOSS,       /* records that were next have been deleted */
+    TXBOX_NOTICE_NEW_TOPIC,  /* the topic was made anew, and is now read from its start */
+    TXBOX_NOTICE_LATE_START, /* a new consumer's first record is not the first that there was */
+} txbox_notice;
+
 typedef struct {
     /* The receiver frees it. The wire's own id, type and key are in their fields and not among the
-     * headers; any of them can be absent. */
+     * headers; any of them can be absent. A notice's has only a topic. */
     txbox_message *message;
     txbox_receipt receipt;
     /* With the topic, these identify the record for good; -1 on a broker that has no such thing. */
     int32_t partition;
     int64_t offset;
+    int32_t stream; /* as in stamp.h */
+    txbox_stamp stamp;
+    txbox_notice notice;
 } txbox_delivery;
 
 typedef struct txbox_source txbox_source;

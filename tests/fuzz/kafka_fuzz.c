@@ -38,7 +38,7 @@ void fuzz(txbox_bytes input, char *text)
                                  ._private = headers};
 
     txbox_buffer scratch = {0};
-    txbox_message *received = txbox_kafka_record_read(&record, &scratch);
+    txbox_message *received = txbox_kafka_record_read(&record, &scratch, &(txbox_stamp){0});
     assert(txbox_bytes_equal(received->id, sent->id)); /* no header of the user's can replace it */
     assert(txbox_bytes_equal(received->payload, sent->payload));
     assert(received->published_at_us >= 0);

@@ -44,7 +44,7 @@ static rd_kafka_headers_t *headers_of(const txbox_message *msg)
     return headers;
 }
 
-static int64_t stamp(const txbox_message *msg, bool backdate, rd_kafka_headers_t *headers)
+static int64_t timestamp_of(const txbox_message *msg, bool backdate, rd_kafka_headers_t *headers)
 {
     int64_t now_ms = txbox_wall_us() / 1000, published_ms = msg->published_at_us / 1000;
     if (published_ms == 0)
@@ -62,7 +62,7 @@ rd_kafka_resp_err_t txbox_kafka_record_produce(rd_kafka_t *producer, rd_kafka_to
                                                void *opaque)
 {
     rd_kafka_headers_t *headers = headers_of(msg);
-    int64_t timestamp_ms = stamp(msg, backdate, headers);
+    int64_t timestamp_ms = timestamp_of(msg, backdate, headers);
     rd_kafka_resp_err_t code = rd_kafka_producev(
         producer, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_KEY(msg->key.data, msg->key.size),
         RD_KAFKA_V_VALUE((void *)msg->payload.data, msg->payload.size), RD_KAFKA_V_HEADERS(headers),
@@ -78,7 +78,8 @@ static int64_t to_microseconds(int64_t ms)
     return ms > 0 && ms <= TXBOX_TIMESTAMP_MAX_US / 1000 ? ms * 1000 : 0;
 }
 
-txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_buffer *scratch)
+txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_buffer *scratch,
+                                       txbox_stamp *stamp)
 {
     txbox_message view = {
         .topic = txbox_bytes_of(rd_kafka_topic_name(record->rkt)),
@@ -89,6 +90,7 @@ txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_b
     rd_kafka_headers_t *headers;
     size_t count = rd_kafka_message_headers(record, &headers) ? 0 : rd_kafka_header_cnt(headers);
     txbox_buffer_clear(scratch);
+    *stamp = (txbox_stamp){0};
     for (size_t i = 0; i < count; i++) {
         const char *name;
         const void *data;
@@ -99,6 +101,8 @@ txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_b
             view.id = value;
         else if (strcmp(name, "type") == 0)
             view.type = value;
+        else if (strcmp(name, TXBOX_STAMP_HEADER) == 0)
+            *stamp = txbox_stamp_parse(value, txbox_stamp_check(view.topic, record->partition));
         else if (strcmp(name, PUBLISHED_AT) == 0 && data != NULL) /* librdkafka adds a NUL */
             view.published_at_us = to_microseconds(strtoll(data, NULL, 10));
         else

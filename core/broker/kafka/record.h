@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/message.h"
+#include "core/broker/stamp.h"
 
 #include <librdkafka/rdkafka.h>
 
@@ -17,4 +18,5 @@ rd_kafka_resp_err_t txbox_kafka_record_produce(rd_kafka_t *producer, rd_kafka_to
                                                void *opaque);
 
 /* Caller frees. `scratch` is working space, kept between calls. */
-txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_buffer *scratch);
+txbox_message *txbox_kafka_record_read(const rd_kafka_message_t *record, txbox_buffer *scratch,
+                                       txbox_stamp *stamp);

@@ -144,10 +144,11 @@ static bool deliver(kafka_source *source, const rd_kafka_message_t *record, txbo
         return false;
     }
     int64_t ticket = txbox_kafka_offsets_deliver(offsets, record->offset);
-    *out = (txbox_delivery){txbox_kafka_record_read(record, &source->scratch),
-                            {source->assignment.generation, (uint32_t)stream, ticket},
-                            record->partition,
-                            record->offset};
+    *out = (txbox_delivery){.receipt = {source->assignment.generation, (uint32_t)stream, ticket},
+                            .partition = record->partition,
+                            .offset = record->offset,
+                            .stream = record->partition};
+    out->message = txbox_kafka_record_read(record, &source->scratch, &out->stamp);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "core/base/timestamp.h"
 #include "core/broker/rabbitmq/field.h"
 #include "core/broker/rabbitmq/wire.h"
+#include "core/broker/stamp.h"
 
 /* The properties of a message, in their order on the wire. */
 static const struct {
@@ -65,6 +66,8 @@ static void read_headers(txbox_assembly *self, txbox_bytes table)
         else if (field.kind == AMQP_FIELD_KIND_BOOLEAN &&
                  txbox_bytes_are(name, TXBOX_HEADER_NULL_PAYLOAD))
             self->is_null = txbox_read_number(&(txbox_reader){field.bytes}, 1) != 0;
+        else if (txbox_bytes_are(name, TXBOX_STAMP_HEADER))
+            self->stamp = field.bytes;
         else if (!is_for_transport(name, field))
             txbox_headers_add(&self->headers, name, txbox_field_text(field, &self->text));
     }
@@ -116,6 +119,7 @@ void txbox_assembly_begin(txbox_assembly *assembly, amqp_bytes_t routing_key)
     txbox_buffer_clear(&assembly->body);
     txbox_buffer_add(&assembly->topic, routing_key.bytes, routing_key.len);
     assembly->view = (txbox_message){.topic = txbox_buffer_bytes(&assembly->topic)};
+    assembly->stamp = (txbox_bytes){0};
     assembly->is_null = false;
 }
 

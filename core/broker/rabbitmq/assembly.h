@@ -8,6 +8,7 @@
 typedef struct {
     txbox_message view;
     txbox_buffer topic, properties, headers, key, body, text;
+    txbox_bytes stamp; /* its header, as it came */
     uint64_t body_size;
     bool is_null;
 } txbox_assembly;

@@ -45,18 +45,12 @@ static void add_entry(txbox_buffer *entries, amqp_table_entry_t entry)
     txbox_buffer_add(entries, &entry, sizeof entry);
 }
 
-/* The top of the 63-bit hash, since a consumer picks its worker by the bottom. */
-static size_t slot_of(const txbox_message *msg)
-{
-    return (size_t)(txbox_message_key_hash(msg) >> (63 - TXBOX_SLOT_BITS));
-}
-
 static amqp_table_t headers_of(txbox_publisher *self, const txbox_message *msg)
 {
     txbox_buffer *entries = &self->entries;
     txbox_buffer_clear(entries);
     if (msg->key.data != NULL) {
-        self->slot = txbox_slot_header(slot_of(msg));
+        self->slot = txbox_slot_header((size_t)txbox_slot_of(msg));
         add_entry(entries,
                   TXBOX_AMQP_ENTRY(TXBOX_HEADER_KEY, UTF8, .bytes = txbox_to_amqp(msg->key)));
         add_entry(entries, TXBOX_AMQP_TRUE(self->slot.text));

@@ -1,6 +1,7 @@
 #include "core/broker/rabbitmq/shard.h"
 
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/wire.h"
 
 #include <stdatomic.h>
 
@@ -75,7 +76,9 @@ static void take_content(txbox_shard *shard, const txbox_frame *frame)
         return;
     }
     txbox_delivery delivery = {
-        msg, {shard->generation, shard->channel, (int64_t)shard->tag}, -1, -1};
+        msg, {shard->generation, shard->channel, (int64_t)shard->tag}, -1, -1, txbox_slot_of(msg)};
+    delivery.stamp =
+        txbox_stamp_parse(shard->assembly.stamp, txbox_stamp_check(msg->topic, delivery.stream));
     txbox_buffer_add(&shard->arrivals, &delivery, sizeof delivery);
     shard->arrived_bytes += weight(msg);
     shard->backlog = MAX(shard->backlog, (int64_t)arrival_count(shard));

@@ -1,7 +1,7 @@
 /* The headers that txbox itself writes and reads. */
 #pragma once
 
-#include <stddef.h>
+#include "core/base/message.h"
 
 #define TXBOX_HEADER_KEY "key"
 #define TXBOX_HEADER_CONTENT_TYPE "content-type"
@@ -23,4 +23,12 @@ static inline txbox_slot_name txbox_slot_header(size_t slot)
     name.text[sizeof name.text - 3] = (char)('0' + slot / 10);
     name.text[sizeof name.text - 2] = (char)('0' + slot % 10);
     return name;
+}
+
+/* The top of the 63-bit hash, since a consumer picks its worker by the bottom. Messages with no
+ * key are a stream of their own, numbered after the slots. */
+static inline int32_t txbox_slot_of(const txbox_message *msg)
+{
+    return msg->key.data != NULL ? (int32_t)(txbox_message_key_hash(msg) >> (63 - TXBOX_SLOT_BITS))
+                                 : TXBOX_SLOTS;
 }

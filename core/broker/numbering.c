@@ -1,0 +1,168 @@
+#include "core/broker/numbering.h"
+
+#include "core/base/memory.h"
+
+#include <uthash.h>
+
+/* A relay that crashed used numbers beyond those saved. This gets past them if the clock does not.
+ */
+enum { UNSAVED_MAX = 1 << 20 };
+
+struct txbox_numbered_stream {
+    txbox_stream_progress progress;
+    txbox_stamp last; /* `run` is 0 until the first message; `confirmed` is kept up to date */
+    uint32_t check;
+    txbox_buffer early; /* from `early_taken` on, a flag for each number after the last confirmed */
+    size_t early_taken;
+    bool has_moved;
+    txbox_numbered_stream *next_moved;
+};
+
+typedef struct {
+    char *name;
+    txbox_numbered_stream **streams;
+    size_t stream_count;
+    UT_hash_handle hh;
+} numbered_topic;
+
+struct txbox_numbering {
+    int64_t origin;
+    int64_t now_us;
+    numbered_topic *topics;
+    txbox_numbered_stream *moved;
+};
+
+txbox_numbering *txbox_numbering_new(int64_t origin)
+{
+    txbox_numbering *numbering = txbox_alloc(1, sizeof *numbering);
+    numbering->origin = origin;
+    return numbering;
+}
+
+void txbox_numbering_free(txbox_numbering *numbering)
+{
+    if (numbering == NULL)
+        return;
+    numbered_topic *topic = numbering->topics;
+    HASH_CLEAR(hh, numbering->topics);
+    for (numbered_topic *next; topic != NULL; topic = next) {
+        next = topic->hh.next;
+        for (size_t i = 0; i < topic->stream_count; i++) {
+            if (topic->streams[i] != NULL)
+                txbox_buffer_free(&topic->streams[i]->early);
+            free(topic->streams[i]);
+        }
+        free(topic->streams);
+        free(topic->name);
+        free(topic);
+    }
+    free(numbering);
+}
+
+void txbox_numbering_set_time(txbox_numbering *numbering, int64_t now_us)
+{
+    numbering->now_us = now_us;
+}
+
+static numbered_topic *topic_of(txbox_numbering *numbering, txbox_bytes name)
+{
+    numbered_topic *topic;
+    HASH_FIND(hh, numbering->topics, name.data, name.size, topic);
+    if (topic == NULL) {
+        topic = txbox_alloc(1, sizeof *topic);
+        topic->name = txbox_format("%.*s", (int)name.size, name.data);
+        HASH_ADD_KEYPTR(hh, numbering->topics, topic->name, strlen(topic->name), topic);
+    }
+    return topic;
+}
+
+static txbox_numbered_stream *stream_of(txbox_numbering *numbering, txbox_bytes name, int32_t index)
+{
+    numbered_topic *topic = topic_of(numbering, name);
+    if ((size_t)index >= topic->stream_count) {
+        topic->streams = txbox_realloc(topic->streams, (size_t)index + 1, sizeof *topic->streams);
+        while (topic->stream_count <= (size_t)index)
+            topic->streams[topic->stream_count++] = NULL;
+    }
+    if (topic->streams[index] == NULL) {
+        txbox_numbered_stream *stream = topic->streams[index] = txbox_alloc(1, sizeof *stream);
+        stream->progress = (txbox_stream_progress){topic->name, index};
+        stream->last.origin = numbering->origin;
+        stream->check = txbox_stamp_check(name, index);
+    }
+    return topic->streams[index];
+}
+
+void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
+                            int64_t confirmed)
+{
+    stream_of(numbering, topic, stream)->last.confirmed = confirmed;
+}
+
+static void begin_run(txbox_numbered_stream *stream, int64_t first)
+{
+    stream->last.previous = stream->last.confirmed;
+    stream->last.run = first;
+    stream->last.number = first - 1;
+    txbox_buffer_clear(&stream->early);
+    stream->early_taken = 0;
+}
+
+txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
+                                  char text[TXBOX_STAMP_SIZE], txbox_bytes *header)
+{
+    txbox_numbered_stream *found = stream_of(numbering, topic, stream);
+    if (found->last.run == 0)
+        begin_run(found, MAX(numbering->now_us, found->last.confirmed + UNSAVED_MAX));
+    found->last.number++;
+    txbox_buffer_add(&found->early, "", 1);
+    *header = txbox_stamp_print(&found->last, found->check, text);
+    return (txbox_serial){found, found->last.number};
+}
+
+static void confirm(txbox_numbering *numbering, txbox_numbered_stream *stream, int64_t number)
+{
+    int64_t awaited = MAX(stream->last.confirmed + 1, stream->last.run);
+    stream->early.data[stream->early_taken + (size_t)(number - awaited)] = true;
+    if (number != awaited)
+        return;
+    for (; stream->early.data[stream->early_taken]; stream->early_taken++)
+        stream->last.confirmed = awaited++;
+    txbox_buffer_drop(&stream->early, &stream->early_taken);
+    if (!stream->has_moved) {
+        stream->has_moved = true;
+        stream->next_moved = numbering->moved;
+        numbering->moved = stream;
+    }
+}
+
+void txbox_numbering_settle(txbox_numbering *numbering, txbox_serial serial, bool is_stored,
+                            int64_t seq)
+{
+    txbox_numbered_stream *stream = serial.stream;
+    if (stream == NULL || serial.number < stream->last.run)
+        return;
+    if (!is_stored) {
+        begin_run(stream, stream->last.number + 1);
+        return;
+    }
+    if (seq != 0 && (stream->progress.least_seq == 0 || seq < stream->progress.least_seq))
+        stream->progress.least_seq = seq;
+    confirm(numbering, stream, serial.number);
+}
+
+bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_progress *progress)
+{
+    txbox_numbered_stream *stream = numbering->moved;
+    if (stream == NULL)
+        return false;
+    numbering->moved = stream->next_moved;
+    stream->has_moved = false;
+    *progress = stream->progress;
+    progress->confirmed = stream->last.confirmed;
+    /* One that was stored ahead of its turn is not covered yet. */
+    if (memchr(stream->early.data + stream->early_taken, true,
+               stream->early.size - stream->early_taken) == NULL)
+        stream->progress.least_seq = 0;
+    return true;
+}

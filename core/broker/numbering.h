@@ -1,0 +1,47 @@
+/* Numbers the messages of one route's streams, and follows what the broker confirms. No I/O.
+ *
+ * A stream's first run in a term begins at the time, in microseconds. So its numbers are above any
+ * that were used before, even by a relay that crashed or a database that has since been restored.
+ */
+#pragma once
+
+#include "core/broker/stamp.h"
+
+typedef struct txbox_numbering txbox_numbering;
+typedef struct txbox_numbered_stream txbox_numbered_stream;
+
+/* One sending of a message. {0} if it has no number. */
+typedef struct {
+    txbox_numbered_stream *stream;
+    int64_t number;
+} txbox_serial;
+
+/* What a route saves of a stream. The topic lasts as long as the numbering. */
+typedef struct {
+    const char *topic;
+    int32_t stream;
+    int64_t confirmed;
+    int64_t least_seq; /* of the rows confirmed since the last save; 0 if none was of the outbox */
+} txbox_stream_progress;
+
+txbox_numbering *txbox_numbering_new(int64_t origin);
+void txbox_numbering_free(txbox_numbering *numbering);
+
+/* Since the Unix epoch. Set it before the first message, and now and then after. */
+void txbox_numbering_set_time(txbox_numbering *numbering, int64_t now_us);
+
+/* Before the stream's first message: where it was saved. */
+void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
+                            int64_t confirmed);
+
+/* Numbers a message that is about to be sent. Every serial must be settled, or else the numbering
+ * freed. `header` is a view of `text`. */
+txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
+                                  char text[TXBOX_STAMP_SIZE], txbox_bytes *header);
+
+/* `seq` is that of the message's row in the outbox, or 0. */
+void txbox_numbering_settle(txbox_numbering *numbering, txbox_serial serial, bool is_stored,
+                            int64_t seq);
+
+/* Takes the next stream that has moved since it was last taken. False if there is none. */
+bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_progress *progress);
