@@ -10,6 +10,7 @@
 enum {
     SURVEY_EVERY_US = 200000, /* the longest that a replay goes unnoticed */
     PROBE_EVERY_US = 500000,
+    PROBE_TOPICS = 200, /* more than this take turns, so that the cost has a bound */
     LOCKED_WAIT_US = 20000,
     /* A follower costs far less to take and to unpark than the head of a line. */
     TAKE_HEADS = 500,
@@ -20,20 +21,41 @@ enum {
 /* The columns of sql_take_due. */
 enum { NUMBER, SEQ, ATTEMPTS, WAS_SCHEDULED, MESSAGE };
 
+static txbox_code probe(txbox_due *due, txbox_term *term, txbox_error *err)
+{
+    txbox_bytes after =
+        due->probed_topic.size > 0 ? txbox_buffer_bytes(&due->probed_topic) : txbox_bytes_of("");
+    PGresult *rows;
+    if (txbox_trip_query(term->db, &rows, err, "SELECT txbox.probe_topics($1, $2, $3, $4)",
+                         term->route_id, term->token, txbox_bytes_value(after),
+                         PROBE_TOPICS) != TXBOX_OK)
+        return err->code;
+    txbox_bytes last = txbox_row_bytes(rows, 0, 0);
+    txbox_buffer_clear(&due->probed_topic);
+    txbox_buffer_add(&due->probed_topic, last.data, last.size);
+    PQclear(rows);
+    due->probe_at_us = txbox_now_us() + PROBE_EVERY_US;
+    return TXBOX_OK;
+}
+
+void txbox_due_free(txbox_due *due)
+{
+    txbox_buffer_free(&due->probed_topic);
+}
+
 txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
 {
-    bool probes = txbox_now_us() >= due->probe_at_us;
+    if (txbox_now_us() >= due->probe_at_us && probe(due, term, err) != TXBOX_OK)
+        return err->code;
     PGresult *rows;
     if (txbox_trip_query(term->db, &rows, err,
-                         "SELECT holds_keys, due_in_us FROM txbox.survey_parked($1, $2, $3)",
-                         term->route_id, term->token, probes) != TXBOX_OK)
+                         "SELECT holds_keys, due_in_us FROM txbox.survey_parked($1, $2)",
+                         term->route_id, term->token) != TXBOX_OK)
         return err->code;
     int64_t now_us = txbox_now_us();
     term->holds_keys = txbox_row_bool(rows, 0, 0);
     due->due_at_us = PQgetisnull(rows, 0, 1) ? INT64_MAX : now_us + txbox_row_int(rows, 0, 1);
     due->survey_at_us = now_us + SURVEY_EVERY_US;
-    if (probes)
-        due->probe_at_us = now_us + PROBE_EVERY_US;
     PQclear(rows);
     return TXBOX_OK;
 }

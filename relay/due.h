@@ -7,11 +7,14 @@
 typedef struct {
     int64_t survey_at_us;
     int64_t probe_at_us;
-    int64_t due_at_us; /* of the next message, as of the last survey */
+    txbox_buffer probed_topic; /* the next probes begin after it */
+    int64_t due_at_us;         /* of the next message, as of the last survey */
 } txbox_due;
 
 /* Finds when the next message is due, and whether any key is held. */
 txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err);
+
+void txbox_due_free(txbox_due *due);
 
 /* Puts due messages and their followers in the window, which must be empty. */
 txbox_code txbox_due_take(txbox_due *due, txbox_term *term, txbox_error *err);

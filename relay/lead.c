@@ -317,5 +317,6 @@ txbox_code txbox_lead(txbox_route *route, txbox_error *err)
     txbox_window_free(self.term.window);
     txbox_trail_free(&self.term.trail);
     txbox_reader_free(&self.reader);
+    txbox_due_free(&self.due);
     return rc;
 }

@@ -73,24 +73,35 @@ txbox_code txbox_sink_open(txbox_sink **sink, const txbox_settings *settings, tx
 {
     *sink = NULL;
     const txbox_driver *driver = driver_for(settings, err);
-    return driver != NULL ? driver->open_sink(sink, settings, err) : err->code;
+    if (driver == NULL || driver->open_sink(sink, settings, err) != TXBOX_OK)
+        return err->code;
+    (*sink)->hang_ups.timeout_ms = settings->broker_timeout_ms;
+    return TXBOX_OK;
 }
 
 txbox_report txbox_sink_send(txbox_sink *sink, const txbox_message *msg, void *token)
 {
-    return sink->ops->send(sink, msg, token);
+    txbox_report report = txbox_hang_ups_admit(&sink->hang_ups, msg, token);
+    if (report.verdict == TXBOX_SENT_PENDING)
+        report = sink->ops->send(sink, msg, token);
+    if (report.verdict == TXBOX_SENT_PENDING)
+        txbox_hang_ups_sent(&sink->hang_ups, msg);
+    return report;
 }
 
 bool txbox_sink_can_follow(txbox_sink *sink, const txbox_message *msg)
 {
-    return sink->ops->can_follow(sink, msg);
+    return !txbox_hang_ups_suspect(&sink->hang_ups, msg) && sink->ops->can_follow(sink, msg);
 }
 
 txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *reports,
                            size_t capacity, size_t *count, txbox_error *err)
 {
     *count = 0;
-    return sink->ops->poll(sink, wait_us, reports, capacity, count, err);
+    txbox_code rc = sink->ops->poll(sink, wait_us, reports, capacity, count, err);
+    for (size_t i = 0; i < *count && rc == TXBOX_OK; i++)
+        rc = txbox_hang_ups_judge(&sink->hang_ups, &reports[i], err);
+    return rc;
 }
 
 const char *txbox_sink_alarm(const txbox_sink *sink)

@@ -1,6 +1,7 @@
 /* What each broker implements. The contracts are in sink.h, source.h and inspect.h. */
 #pragma once
 
+#include "core/broker/hang_ups.h"
 #include "core/broker/inspect.h"
 #include "core/broker/sink.h"
 #include "core/broker/source.h"
@@ -26,6 +27,7 @@ typedef struct {
 struct txbox_sink {
     const txbox_sink_ops *ops;
     const char *alarm; /* as of the last poll */
+    txbox_hang_ups hang_ups;
 };
 
 struct txbox_source {

@@ -17,6 +17,7 @@ typedef enum {
     TXBOX_SENT_SUSPECT, /* it failed in company: resend it with nothing else in flight */
     TXBOX_SENT_REFUSED, /* the broker will never take this message: too large, or invalid */
     TXBOX_SENT_BLOCKED, /* its destination is missing, unbound, forbidden or full, for now */
+    TXBOX_SENT_CUT,     /* only from a driver: its connection was closed; see hang_ups.h */
 } txbox_verdict;
 
 typedef struct {

@@ -42,17 +42,17 @@ BEGIN
     WHERE state = 'blocked' GROUP BY topic;
 END $$;
 
--- Whether any key is held, and how long until a row is due. With `probes`, first wakes one message
--- of each blocked topic.
-CREATE OR REPLACE FUNCTION txbox.survey_parked(route_id int, term_token uuid, probes boolean,
-                                               OUT holds_keys boolean, OUT due_in_us bigint)
+-- Wakes one message of each of the next `max_topics` blocked topics. Returns the topic after which
+-- to go on, which is empty once all have had their turn.
+CREATE OR REPLACE FUNCTION txbox.probe_topics(
+    route_id int, term_token uuid, after_topic bytea, max_topics int) RETURNS bytea
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    led txbox.route := txbox.route_in_term(route_id, term_token);
-    blocked_topic bytea := '';
+    blocked_topic bytea := after_topic;
 BEGIN
-    WHILE probes LOOP
+    PERFORM txbox.route_in_term(route_id, term_token);
+    FOR probe IN 1..max_topics LOOP
         SELECT topic INTO blocked_topic FROM txbox.parked
         WHERE owner = route_id AND state = 'blocked' AND outbox_seq IS NOT NULL
           AND topic > blocked_topic
@@ -60,7 +60,17 @@ BEGIN
         EXIT WHEN NOT FOUND;
         PERFORM txbox.wake_topic(route_id, blocked_topic, 1);
     END LOOP;
+    RETURN coalesce(blocked_topic, '');
+END $$;
 
+-- Whether any key is held, and how long until a row is due.
+CREATE OR REPLACE FUNCTION txbox.survey_parked(route_id int, term_token uuid,
+                                               OUT holds_keys boolean, OUT due_in_us bigint)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    led txbox.route := txbox.route_in_term(route_id, term_token);
+BEGIN
     holds_keys := EXISTS (SELECT FROM txbox.held_key WHERE owner = route_id);
     SELECT extract(epoch FROM least(due_at, now() + interval '1 hour') - clock_timestamp()) * 1000000
     INTO due_in_us FROM txbox.parked

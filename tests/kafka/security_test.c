@@ -93,6 +93,25 @@ static void a_forbidden_topic_is_blocked_until_it_is_allowed(fixture *f)
     wait_until(verdict_on(sink, msg).verdict == TXBOX_SENT_STORED);
 }
 
+static void very_many_forbidden_topics_are_all_blocked(fixture *f)
+{
+    enum { COUNT = 5000 };
+    server_do(f->broker_server, "tool", "org.apache.kafka.tools.AclCommand", "--bootstrap-server",
+              url_hosts(f->broker_server->url), "--add", "--deny-principal", "User:txbox",
+              "--resource-pattern-type", "prefixed", "--topic", "secret");
+    const char *url = address(f, "kafka://txbox:" PASSWORD "@127.0.0.1", "sasl_port");
+    txbox_sink *sink =
+        open_sink(settings_for(f, LIST("broker.url", url, "kafka.option.sasl.mechanism", "PLAIN")));
+    txbox_message **messages = numbered("secret", "k", COUNT);
+    wait_until(strcmp(verdict_on(sink, messages[0]).reason, "forbidden") == 0);
+    for (int i = 0; i < COUNT; i++)
+        messages[i]->topic = txbox_bytes_of(textf("secret%d", i));
+    const txbox_report *reports = send_all(sink, messages, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        assert_verdict(reports[i], TXBOX_SENT_BLOCKED, "forbidden");
+    store(sink, message_of(broker_new_topic(f->broker, 1), "k", "1", "body"));
+}
+
 static void relay_and_consumer_log_in_and_never_log_the_password(fixture *f)
 {
     fixture_set(f, "TXBOX_BROKER_URL", address(f, "kafkas://txbox@localhost", "sasl_tls_port"));
@@ -121,6 +140,7 @@ static void only_the_right_credentials_get_through(fixture *f)
     a_wrong_password_is_named_as_the_cause(f);
     scram_works_or_says_that_the_library_is_too_old(f);
     a_forbidden_topic_is_blocked_until_it_is_allowed(f);
+    very_many_forbidden_topics_are_all_blocked(f);
     relay_and_consumer_log_in_and_never_log_the_password(f);
 }
 

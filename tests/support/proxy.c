@@ -129,8 +129,8 @@ static bool springs_trap(proxy_state *p, int i)
         kill(p->trap.victim, SIGKILL);
     send(p->ends[i ^ 1].fd, p->ends[i].buffer, (size_t)(step - p->ends[i].buffer),
          MSG_DONTWAIT | MSG_NOSIGNAL);
-    p->trap_is_set = false;
-    p->trap_has_sprung = true;
+    p->trap_is_set = p->trap.repeats-- > 0;
+    p->trap_has_sprung = !p->trap_is_set;
     return true;
 }
 

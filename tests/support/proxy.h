@@ -32,7 +32,7 @@ void proxy_delay(test_proxy *proxy, int delay_ms);
 void proxy_redirect(test_proxy *proxy, int port);
 
 /* A trap stops a conversation at an exact step. What came before the step is passed on, the victim
- * is killed, and the connection is closed. It springs once. */
+ * is killed, and the connection is closed. */
 typedef struct {
     enum {
         AT_REQUEST, /* the client sends `bytes` */
@@ -45,6 +45,7 @@ typedef struct {
     size_t all_but;     /* if not 0, the step is this many bytes from the packet's end */
     const char *answer; /* for AT_ANSWER: only one that has this in it; NULL for any */
     int skip;           /* matching packets to let by first */
+    int repeats;        /* times that it springs after the first */
     const char *client; /* only connections with this in their first packet; NULL for all */
     pid_t victim;       /* 0 for none */
 } proxy_trap;

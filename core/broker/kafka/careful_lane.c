@@ -11,6 +11,7 @@ enum {
     BLOCKED_MS = 500,
     /* When librdkafka first learns of a partition, it seems to have no leader for a moment. */
     LEADERS_SETTLE_MS = 1000,
+    NEW_TOPICS_MS = 10000,
 };
 
 static txbox_kafka_outcome refused(const char *reason, const char *error)
@@ -30,7 +31,7 @@ static txbox_kafka_outcome outcome_of(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR_NO_ERROR:
         return (txbox_kafka_outcome){TXBOX_SENT_STORED};
     case RD_KAFKA_RESP_ERR__TRANSPORT:
-        return (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+        return (txbox_kafka_outcome){TXBOX_SENT_CUT};
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
         return refused("too_large", "larger than the topic's max.message.bytes");
     case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
@@ -74,6 +75,20 @@ void txbox_kafka_careful_admit(txbox_kafka_sink *sink, txbox_kafka_topic *topic)
     topic->is_careful = sink->careful.is_needed = true;
 }
 
+void txbox_kafka_careful_try(txbox_kafka_sink *sink, txbox_kafka_topic *topic)
+{
+    if (!topic->is_careful)
+        topic->probation_ms = 0;
+    topic->is_careful = sink->careful.is_needed = true;
+}
+
+static void note_failure(txbox_kafka_sink *sink, txbox_kafka_topic *topic, txbox_verdict verdict)
+{
+    topic->failed_ms = sink->now_ms;
+    if (verdict == TXBOX_SENT_BLOCKED || verdict == TXBOX_SENT_REFUSED)
+        sink->careful.takes_new_topics_until_ms = sink->now_ms + NEW_TOPICS_MS;
+}
+
 /* If a stuck partition shares a slot with a moving one, its messages are resent, not blocked. */
 static int64_t *stored_ms_of(txbox_kafka_topic *topic, const rd_kafka_message_t *answer)
 {
@@ -107,7 +122,7 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         topic->blocked_until_ms = sink->now_ms + BLOCKED_MS;
     }
     if (outcome.verdict != TXBOX_SENT_STORED)
-        topic->failed_ms = sink->now_ms;
+        note_failure(sink, topic, outcome.verdict);
     else if (sink->now_ms - topic->failed_ms >= topic->probation_ms)
         topic->is_careful = false;
     topic->careful_pending--;
@@ -119,6 +134,9 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     txbox_kafka_topic *topic = parcel->topic;
     if (sink->now_ms < topic->blocked_until_ms)
         return topic->blocked;
+    const txbox_kafka_client *client = &sink->careful.client;
+    if (client->handle == NULL || client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX)
+        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
     parcel->needs_leader = true;
     parcel->sent_ms = sink->now_ms;
     rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
@@ -126,7 +144,7 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
         (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION && sink->now_ms < topic->leaders_known_ms))
         return (txbox_kafka_outcome){TXBOX_SENT_FULL};
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        topic->failed_ms = sink->now_ms;
+        note_failure(sink, topic, outcome_of(code).verdict);
         return outcome_of(code);
     }
     DL_APPEND(sink->careful.parcels, parcel);
@@ -134,10 +152,19 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     return (txbox_kafka_outcome){TXBOX_SENT_PENDING};
 }
 
-txbox_code txbox_kafka_careful_start(txbox_kafka_sink *sink, txbox_error *err)
+txbox_code txbox_kafka_careful_serve(txbox_kafka_sink *sink, txbox_error *err)
 {
-    return txbox_kafka_producer_start(sink, &sink->careful.client, TXBOX_KAFKA_CAREFUL_PRODUCER,
-                                      on_answer, err);
+    txbox_kafka_client *client = &sink->careful.client;
+    if (client->handle != NULL)
+        rd_kafka_poll(client->handle, 0);
+    /* librdkafka takes up to a second to ask about topics that it was given before it connected. */
+    if (sink->careful.parcels != NULL && client->has_ever_answered && client->probed_ms == 0)
+        txbox_kafka_client_probe(client);
+    if (client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX && sink->careful.parcels == NULL)
+        txbox_kafka_careful_stop(sink);
+    if (client->handle != NULL || !sink->careful.is_needed)
+        return TXBOX_OK;
+    return txbox_kafka_producer_start(sink, client, TXBOX_KAFKA_CAREFUL_PRODUCER, on_answer, err);
 }
 
 void txbox_kafka_careful_stop(txbox_kafka_sink *sink)

@@ -52,7 +52,7 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int socket, const cha
     txbox_kafka_client *client = opaque;
     if (size > 0 && api != API_VERSIONS && api != API_SASL_HANDSHAKE &&
         api != API_SASL_AUTHENTICATE)
-        client->answered = true;
+        client->answered = client->has_ever_answered = true;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 

@@ -16,10 +16,12 @@ typedef struct {
     int64_t timeout_ms;
 
     atomic_bool answered; /* since the last check; set by librdkafka's threads */
+    atomic_bool has_ever_answered;
     int64_t answered_ms, probed_ms;
     int64_t silent_ms; /* when a silence was noticed; 0 if there is none */
     bool lost;
-    char trouble[384]; /* the latest connection error */
+    size_t topic_count; /* that a producer has been given */
+    char trouble[384];  /* the latest connection error */
 } txbox_kafka_client;
 
 /* Takes `conf`. `owner`, `waker` and `timeout_ms` must be set. Does not wait. */

@@ -32,6 +32,7 @@ static const property defaults[] = {
     {PRODUCERS, "linger.ms", "0"},
     {PRODUCERS, "message.max.bytes", "33554432"},
     {PRODUCERS, "topic.metadata.propagation.max.ms", "0"},
+    {CAREFUL, "reconnect.backoff.max.ms", "250"}, /* or messages time out after a hang-up */
     {CONSUMER, "session.timeout.ms", "6000"},
     {CONSUMER, "heartbeat.interval.ms", "500"},
     {CONSUMER, "auto.commit.interval.ms", "200"},

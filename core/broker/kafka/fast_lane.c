@@ -190,9 +190,29 @@ static void notice_stall(txbox_kafka_sink *sink)
     oldest->topic->probation_ms = 0;
 }
 
+/* The client stops at its first failure, which hides the others. So any topic for which it has
+ * stored nothing may be failing too. After a cut, any batch may have been too large. */
+static txbox_code replace_client(txbox_kafka_sink *sink, txbox_error *err)
+{
+    for (txbox_kafka_parcel *parcel = sink->fast.parcels; parcel != NULL; parcel = parcel->next) {
+        if (sink->fast.was_cut)
+            blame(sink, parcel->topic, "the connection was closed");
+        else if (parcel->topic->partition_count == 0)
+            txbox_kafka_careful_try(sink, parcel->topic);
+    }
+    txbox_kafka_fast_stop(sink);
+    return txbox_kafka_fast_start(sink, err);
+}
+
 txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err)
 {
-    rd_kafka_poll(sink->fast.client.handle, 0);
+    const txbox_kafka_client *client = &sink->fast.client;
+    rd_kafka_poll(client->handle, 0);
+    /* If it is an outage, the next client will get no answer. */
+    sink->fast.was_cut = client->lost && client->has_ever_answered && sink->fast.unanswered > 0;
+    if (sink->fast.was_cut ||
+        (client->topic_count >= TXBOX_KAFKA_FAST_TOPICS_MAX && sink->fast.parcels == NULL))
+        return replace_client(sink, err);
     if (rd_kafka_fatal_error(sink->fast.client.handle, NULL, 0) != RD_KAFKA_RESP_ERR_NO_ERROR)
         retire(sink);
     if (txbox_kafka_client_check(&sink->fast.client, err) != TXBOX_OK)
@@ -202,8 +222,7 @@ txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err)
     if (sink->fast.retire_by_ms == 0 ||
         (sink->fast.unanswered > 0 && sink->now_ms < sink->fast.retire_by_ms))
         return TXBOX_OK;
-    txbox_kafka_fast_stop(sink);
-    return txbox_kafka_fast_start(sink, err);
+    return replace_client(sink, err);
 }
 
 txbox_code txbox_kafka_fast_start(txbox_kafka_sink *sink, txbox_error *err)
@@ -225,9 +244,9 @@ void txbox_kafka_fast_stop(txbox_kafka_sink *sink)
         take_held(&topic->held);
     }
     txbox_kafka_client_stop(&sink->fast.client);
+    txbox_kafka_outcome outcome = {sink->fast.was_cut ? TXBOX_SENT_CUT : TXBOX_SENT_UNKNOWN};
     while (sink->fast.parcels != NULL)
-        txbox_kafka_settle(sink, &sink->fast.parcels, sink->fast.parcels,
-                           (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN});
+        txbox_kafka_settle(sink, &sink->fast.parcels, sink->fast.parcels, outcome);
     sink->fast.unanswered = 0;
     sink->fast.retire_by_ms = 0;
 }

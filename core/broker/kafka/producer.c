@@ -37,8 +37,10 @@ txbox_code txbox_kafka_producer_start(txbox_kafka_sink *sink, txbox_kafka_client
 rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_client *client, rd_kafka_topic_t **handle,
                                         txbox_kafka_parcel *parcel)
 {
-    if (*handle == NULL)
+    if (*handle == NULL) {
         *handle = rd_kafka_topic_new(client->handle, parcel->topic->name, NULL);
+        client->topic_count++;
+    }
     if (*handle == NULL)
         return rd_kafka_last_error();
     parcel->is_backdated = !parcel->topic->refuses_backdating;

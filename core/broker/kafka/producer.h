@@ -8,9 +8,15 @@
  *           <------------------------------
  *               a while with no failure
  *
- * The fast lane batches and lets a key have many messages pending. It only ever says STORED or
- * UNKNOWN. The careful lane sends each message as its own batch, with no retry, so that Kafka's
- * answer is that message's verdict.
+ * The fast lane batches and lets a key have many messages pending. It only ever says STORED,
+ * UNKNOWN or CUT. The careful lane sends each message as its own batch, with no retry, so that
+ * Kafka's answer is that message's verdict.
+ *
+ * A failure costs the fast lane its client, which must not happen once for each of many topics. So
+ * while topics are being blocked, a new one starts in the careful lane.
+ *
+ * librdkafka never forgets a topic, and searches them one by one. So a client that has been given
+ * too many is replaced, once it has nothing pending.
  */
 #pragma once
 
@@ -90,6 +96,7 @@ typedef struct {
         txbox_kafka_client client;
         txbox_kafka_parcel *parcels; /* in the order of sending */
         size_t unanswered;
+        bool was_cut;
         int64_t retire_by_ms; /* 0 unless the client is being replaced */
     } fast;
 
@@ -97,8 +104,11 @@ typedef struct {
         txbox_kafka_client client;
         txbox_kafka_parcel *parcels;
         bool is_needed; /* the client starts only then */
+        int64_t takes_new_topics_until_ms;
     } careful;
 } txbox_kafka_sink;
+
+enum { TXBOX_KAFKA_FAST_TOPICS_MAX = 4096, TXBOX_KAFKA_CAREFUL_TOPICS_MAX = 1024 };
 
 typedef void txbox_kafka_on_answer(rd_kafka_t *, const rd_kafka_message_t *, void *client);
 
@@ -112,7 +122,7 @@ rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_client *client, rd_kafka_top
 void txbox_kafka_settle(txbox_kafka_sink *sink, txbox_kafka_parcel **list,
                         txbox_kafka_parcel *parcel, txbox_kafka_outcome outcome);
 
-/* fast_lane.c. Stopping settles all its parcels as UNKNOWN. */
+/* fast_lane.c. Stopping settles all its parcels as UNKNOWN or CUT. */
 txbox_code txbox_kafka_fast_start(txbox_kafka_sink *sink, txbox_error *err);
 void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
 txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err);
@@ -120,6 +130,8 @@ void txbox_kafka_fast_stop(txbox_kafka_sink *sink);
 
 /* careful_lane.c. Send takes the parcel only if the verdict is PENDING. */
 void txbox_kafka_careful_admit(txbox_kafka_sink *sink, txbox_kafka_topic *topic);
+/* Only until one of its messages is stored. */
+void txbox_kafka_careful_try(txbox_kafka_sink *sink, txbox_kafka_topic *topic);
 txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
-txbox_code txbox_kafka_careful_start(txbox_kafka_sink *sink, txbox_error *err);
+txbox_code txbox_kafka_careful_serve(txbox_kafka_sink *sink, txbox_error *err);
 void txbox_kafka_careful_stop(txbox_kafka_sink *sink);

@@ -8,8 +8,8 @@
 enum {
     PENDING_MAX = 32768,
     PENDING_BYTES_MAX = 16 * 1024 * 1024,
-    /* librdkafka never forgets a topic, so past this many the clients are replaced. */
-    TOPICS_MAX = 4096,
+    /* More than a relay has in hand, or it would forget which ones fail before it tried again. */
+    TOPICS_MAX = 16384,
     /* Deadlines are looked at this often during a long wait. */
     TICK_US = 50000,
 };
@@ -21,31 +21,39 @@ static txbox_kafka_topic *find_topic(txbox_kafka_sink *sink, txbox_bytes name)
     return topic;
 }
 
-static txbox_kafka_topic *add_topic(txbox_kafka_sink *sink, txbox_bytes name)
+/* A topic that neither client knows has nothing pending. */
+static void forget_unused_topics(txbox_kafka_sink *sink)
 {
-    txbox_kafka_topic *topic = txbox_alloc(1, sizeof *topic);
-    topic->name = txbox_format("%.*s", (int)name.size, name.data);
-    HASH_ADD_KEYPTR(hh, sink->topics, topic->name, name.size, topic);
-    return topic;
-}
-
-static void forget_topics(txbox_kafka_sink *sink)
-{
-    txbox_kafka_fast_stop(sink);
-    txbox_kafka_careful_stop(sink);
     txbox_kafka_topic *topic = sink->topics;
     HASH_CLEAR(hh, sink->topics);
     for (txbox_kafka_topic *next; topic != NULL; topic = next) {
         next = topic->hh.next;
-        free(topic->name);
-        free(topic);
+        if (topic->fast != NULL || topic->careful != NULL) {
+            HASH_ADD_KEYPTR(hh, sink->topics, topic->name, strlen(topic->name), topic);
+        } else {
+            free(topic->name);
+            free(topic);
+        }
     }
+}
+
+static txbox_kafka_topic *add_topic(txbox_kafka_sink *sink, txbox_bytes name)
+{
+    if (HASH_COUNT(sink->topics) >= TOPICS_MAX)
+        forget_unused_topics(sink);
+    txbox_kafka_topic *topic = txbox_alloc(1, sizeof *topic);
+    topic->name = txbox_format("%.*s", (int)name.size, name.data);
+    HASH_ADD_KEYPTR(hh, sink->topics, topic->name, name.size, topic);
+    if (sink->now_ms < sink->careful.takes_new_topics_until_ms)
+        txbox_kafka_careful_try(sink, topic);
+    return topic;
 }
 
 static bool is_full(const txbox_kafka_sink *sink)
 {
     return sink->fast.retire_by_ms != 0 || sink->parcel_count >= PENDING_MAX ||
-           sink->parcel_bytes >= PENDING_BYTES_MAX || HASH_COUNT(sink->topics) >= TOPICS_MAX;
+           sink->parcel_bytes >= PENDING_BYTES_MAX ||
+           sink->fast.client.topic_count >= TXBOX_KAFKA_FAST_TOPICS_MAX;
 }
 
 static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *token)
@@ -58,6 +66,8 @@ static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *
         return (txbox_report){token, TXBOX_SENT_REFUSED, "invalid_topic", TXBOX_KAFKA_TOPIC_RULE};
     if (topic == NULL)
         topic = add_topic(sink, msg->topic);
+    if (base->hang_ups.is_trial)
+        txbox_kafka_careful_try(sink, topic);
 
     txbox_kafka_parcel *parcel = txbox_realloc(NULL, 1, sizeof *parcel);
     *parcel = (txbox_kafka_parcel){msg, token, topic, RD_KAFKA_PARTITION_UA};
@@ -89,17 +99,9 @@ static txbox_code serve(txbox_kafka_sink *sink, txbox_error *err)
 {
     sink->now_ms = txbox_now_ms();
     txbox_waker_sleep_us(&sink->waker, 0);
-    if (HASH_COUNT(sink->topics) >= TOPICS_MAX && sink->parcel_count == 0) {
-        forget_topics(sink);
-        return txbox_kafka_fast_start(sink, err);
-    }
-    if (sink->careful.client.handle != NULL)
-        rd_kafka_poll(sink->careful.client.handle, 0);
     if (txbox_kafka_fast_serve(sink, err) != TXBOX_OK)
         return err->code;
-    if (sink->careful.is_needed && sink->careful.client.handle == NULL)
-        return txbox_kafka_careful_start(sink, err);
-    return TXBOX_OK;
+    return txbox_kafka_careful_serve(sink, err);
 }
 
 static txbox_report take_report(txbox_kafka_sink *sink)
@@ -137,7 +139,9 @@ static txbox_code sink_poll(txbox_sink *base, int64_t wait_us, txbox_report *rep
 static void sink_close(txbox_sink *base)
 {
     txbox_kafka_sink *sink = (txbox_kafka_sink *)base;
-    forget_topics(sink);
+    txbox_kafka_fast_stop(sink);
+    txbox_kafka_careful_stop(sink);
+    forget_unused_topics(sink);
     while (sink->settled != NULL)
         take_report(sink);
     txbox_waker_destroy(&sink->waker);

@@ -6,8 +6,12 @@
  *
  * A channel that has rejected a message is replaced too. On RabbitMQ 3.10, one that is opened just
  * after a node is lost goes on asking that node, and rejects everything for as long as it is away.
+ *
+ * A connection that is closed on pending messages is replaced if that can be done at once, since
+ * one of them may be the cause: see hang_ups.h. If not, it is an outage.
  */
 #include "core/base/clock.h"
+#include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/broker/rabbitmq/assembly.h"
 #include "core/broker/rabbitmq/confirms.h"
@@ -16,7 +20,12 @@
 #include "core/broker/rabbitmq/rabbitmq.h"
 #include "core/broker/rabbitmq/topology.h"
 
-enum { CHANNEL = 1, UNSENT_MAX = 1024 * 1024, RENEW_AFTER_US = 2 * 1000 * 1000 };
+enum {
+    CHANNEL = 1,
+    UNSENT_MAX = 1024 * 1024,
+    RENEW_AFTER_US = 2 * 1000 * 1000,
+    RECONNECT_US = 2 * 1000 * 1000,
+};
 
 static const txbox_report STORED = {.verdict = TXBOX_SENT_STORED};
 static const txbox_report NACKED = {
@@ -26,11 +35,12 @@ static const txbox_report NACKED = {
 
 typedef struct {
     txbox_sink base;
+    txbox_settings settings;
     txbox_link *link;
     txbox_publisher publisher;
     txbox_confirms confirms;
     txbox_assembly returned;
-    bool declares, is_confirming, is_closing;
+    bool declares, is_confirming, is_closing, was_cut;
     int64_t rejected_at_us;   /* first, on this channel; 0 if never */
     int64_t waiting_since_us; /* for the oldest pending message, or for the channel to close */
     txbox_error refusal, closure;
@@ -141,6 +151,16 @@ static txbox_code take_frame(rabbitmq_sink *self, const txbox_frame *frame, txbo
     return TXBOX_OK;
 }
 
+/* Whether the broker closes the connection over what it was sent, and not for its own reasons. */
+static bool blames_client(const txbox_frame *frame)
+{
+    if (frame->method.id != AMQP_CONNECTION_CLOSE_METHOD)
+        return false;
+    int code = ((const amqp_connection_close_t *)frame->method.decoded)->reply_code;
+    return code != AMQP_CONNECTION_FORCED && code != AMQP_RESOURCE_ERROR &&
+           code != AMQP_INTERNAL_ERROR;
+}
+
 /* The clock stands still in an alarm. A new connection would only be blocked as well, and would
  * leave another copy of every pending message in a broker that is short of memory. */
 static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_error *err)
@@ -152,8 +172,10 @@ static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_e
     uint64_t written = link->written;
 
     txbox_code rc = txbox_link_pump(link, true, -1, until_us, err);
+    self->was_cut = rc == TXBOX_UNAVAILABLE;
     for (txbox_frame frame; rc == TXBOX_OK;) {
         rc = txbox_link_next(link, &frame, err);
+        self->was_cut = rc != TXBOX_OK && blames_client(&frame);
         if (rc != TXBOX_OK || frame.type == 0)
             break;
         rc = take_frame(self, &frame, err);
@@ -169,6 +191,38 @@ static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_e
         return txbox_error_set(err, TXBOX_TIMEOUT, "a message was not confirmed in %.1fs",
                                (double)link->timeout_us / 1e6);
     return rc;
+}
+
+static txbox_code await_channel(rabbitmq_sink *self, int64_t deadline_us, txbox_error *err)
+{
+    open_channel(self);
+    while (!self->is_confirming) {
+        txbox_code rc = txbox_now_us() < deadline_us
+                            ? exchange_frames(self, deadline_us, err)
+                            : txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
+        if (rc != TXBOX_OK)
+            return txbox_link_fail(self->link, err);
+    }
+    return TXBOX_OK;
+}
+
+/* `err` says how the connection was lost. */
+static txbox_code reconnect(rabbitmq_sink *self, txbox_error *err)
+{
+    txbox_link_fail(self->link, err);
+    if (!self->was_cut || self->confirms.pending == 0 || self->link->is_blocked)
+        return err->code;
+    int64_t deadline_us = txbox_now_us() + MIN(RECONNECT_US, self->link->timeout_us);
+    txbox_link *link = NULL;
+    if (txbox_login(&link, &self->settings, "relay", deadline_us, &(txbox_error){0}) != TXBOX_OK) {
+        txbox_link_free(link);
+        return err->code;
+    }
+    txbox_log(TXBOX_LOG_WARN, "broker.reconnected", NULL, "%s", err->text);
+    txbox_link_free(self->link);
+    self->link = link;
+    txbox_confirms_restart(&self->confirms, (txbox_report){.verdict = TXBOX_SENT_CUT});
+    return await_channel(self, deadline_us, err);
 }
 
 static txbox_report sink_send(txbox_sink *sink, const txbox_message *msg, void *token)
@@ -202,14 +256,13 @@ static txbox_code sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *rep
     rabbitmq_sink *self = (rabbitmq_sink *)sink;
     /* While reports are left over, nothing is read: another closure would overwrite their text. */
     *count = txbox_confirms_take(&self->confirms, reports, capacity);
-    if (*count > 0 && txbox_link_pump(self->link, false, -1, 0, err) != TXBOX_OK) {
-        *count = 0;
-        return txbox_link_fail(self->link, err);
-    }
+    /* If this write fails, so does the next, once the reports are taken. */
+    if (*count > 0)
+        txbox_link_pump(self->link, false, -1, 0, &(txbox_error){0});
     int64_t until_us = txbox_now_us() + wait_us;
     while (*count == 0) {
-        if (exchange_frames(self, until_us, err) != TXBOX_OK)
-            return txbox_link_fail(self->link, err);
+        if (exchange_frames(self, until_us, err) != TXBOX_OK && reconnect(self, err) != TXBOX_OK)
+            return err->code;
         *count = txbox_confirms_take(&self->confirms, reports, capacity);
         if (txbox_now_us() >= until_us)
             break;
@@ -229,19 +282,6 @@ static void sink_close(txbox_sink *sink)
     free(self);
 }
 
-static txbox_code await_channel(rabbitmq_sink *self, int64_t deadline_us, txbox_error *err)
-{
-    open_channel(self);
-    while (!self->is_confirming) {
-        txbox_code rc = txbox_now_us() < deadline_us
-                            ? exchange_frames(self, deadline_us, err)
-                            : txbox_error_set(err, TXBOX_TIMEOUT, "no answer in time");
-        if (rc != TXBOX_OK)
-            return txbox_link_fail(self->link, err);
-    }
-    return TXBOX_OK;
-}
-
 txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *settings,
                                     txbox_error *err)
 {
@@ -249,6 +289,7 @@ txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *set
                                        "cloudEvents_"};
     rabbitmq_sink *self = txbox_alloc(1, sizeof *self);
     self->base.ops = &ops;
+    self->settings = *settings;
     self->declares = settings->rabbitmq_declare;
     self->publisher.channel = CHANNEL;
     self->publisher.exchange = settings->rabbitmq_exchange;
