@@ -3,9 +3,9 @@
 /* For a server that writes its log only when a commit asks it to. */
 static void use_lazy_server(fixture *f)
 {
-    f->db_server =
-        server_start("postgres", LIST("--set", "bgwriter_lru_maxpages=0", "--set",
-                                      "synchronous_commit=off", "--set", "autovacuum=off"));
+    f->db_server = server_start("postgres", LIST("--set", "bgwriter_lru_maxpages=0", "--set",
+                                                 "synchronous_commit=off", "--set",
+                                                 "autovacuum=off", "--set", "log_statement=all"));
     f->db = db_migrate(db_create(f->db_server->url));
 }
 
@@ -78,6 +78,18 @@ static void it_follows_a_promoted_standby(fixture *f)
     flow_expect_all(stream);
 }
 
+/* An empty batch leaves no trace but the snapshot that the relay sends with its next read. */
+static bool relay_has_read_past(fixture *f, int64_t xid)
+{
+    const char *log = read_file(server_file(f->db_server, "postgres.log"));
+    for (const char *value = log; (value = strstr(value, " = '")) != NULL; value++) {
+        char *end;
+        if (strtoll(value + strlen(" = '"), &end, 10) > xid && *end == ':')
+            return true;
+    }
+    return false;
+}
+
 static void a_crash_that_a_pooler_hides_loses_nothing(fixture *f)
 {
     use_lazy_server(f);
@@ -93,8 +105,8 @@ static void a_crash_that_a_pooler_hides_loses_nothing(fixture *f)
      */
     sql(f->db,
         "DO $$ BEGIN FOR i IN 1..3000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$");
-    sleep_ms(500); /* it shows nothing of an empty batch */
     int64_t forgotten = sql_int(f->db, "SELECT pg_current_xact_id()");
+    wait_until(relay_has_read_past(f, forgotten));
     process_freeze(relay);
     server_do(f->db_server, "crash");
     server_do(f->db_server, "start");
