@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "core/base/log.h"
+#include "core/base/stderr.h"
 #include "core/base/text.h"
 #include "core/store/schema.h"
 
@@ -95,6 +96,13 @@ void cli_print(txbox_buffer *text)
     txbox_buffer_free(text);
 }
 
+static bool is_service;
+
+void cli_become_service(void)
+{
+    is_service = true;
+}
+
 void cli_remark(const char *format, ...)
 {
     char raw[2048];
@@ -106,6 +114,9 @@ void cli_remark(const char *format, ...)
     txbox_buffer line = {0};
     txbox_text_escape(&line, txbox_bytes_of(raw), sizeof raw);
     fflush(stdout); /* so that it follows the data that it is about */
-    fprintf(stderr, "%s\n", line.data);
+    if (is_service)
+        txbox_stderr_write(line.data);
+    else
+        fprintf(stderr, "%s\n", line.data);
     txbox_buffer_free(&line);
 }

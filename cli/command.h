@@ -57,6 +57,9 @@ void cli_print(txbox_buffer *text);
 /* Writes one line to standard error, with any control characters escaped. */
 void cli_remark(const char *format, ...) TXBOX_PRINTF(1);
 
+/* From now on a remark does not wait for a standard error that nobody reads. */
+void cli_become_service(void);
+
 /* Each is defined in the file or folder of its name, and listed in commands.def. */
 #define COMMAND(name, summary) txbox_code cli_##name(cli_context *cli);
 #include "cli/commands.def"

@@ -1,6 +1,7 @@
 #include "relay/relay.h"
 
 #include "cli/command.h"
+#include "core/base/stderr.h"
 
 #include <unistd.h>
 
@@ -14,6 +15,7 @@ txbox_code cli_relay(cli_context *cli)
                     "  txbox relay --config txbox.ini --http-listen 127.0.0.1:9470\n",
         .settings = TXBOX_SETTING_RELAY,
     };
+    cli_become_service();
     if (!cli_parse(cli, &syntax))
         return cli->error.code;
 
@@ -23,6 +25,7 @@ txbox_code cli_relay(cli_context *cli)
         return rc;
     if (rc != TXBOX_OK)
         cli_remark("txbox: %s", cli->error.text);
+    txbox_stderr_flush();
     /* A thread is still running, and exit() would tear down what it uses. */
     _exit(rc == TXBOX_OK ? CLI_EXIT_OK : CLI_EXIT_USAGE);
 }

@@ -19,6 +19,7 @@ txbox_code cli_ui(cli_context *cli)
         .examples = "  txbox ui\n  txbox ui --ui-read-only --ui-listen 127.0.0.1:9000\n",
         .settings = TXBOX_SETTING_UI,
     };
+    cli_become_service();
     txbox_ui *ui = NULL;
     if (!cli_parse(cli, &syntax) || cli_connect(cli) != TXBOX_OK ||
         txbox_ui_start(&ui, &cli->settings, &cli->error) != TXBOX_OK)

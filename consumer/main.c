@@ -3,6 +3,7 @@
 #include "core/base/arguments.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/base/stderr.h"
 #include "core/base/text.h"
 #include "core/service/signals.h"
 
@@ -49,8 +50,9 @@ static void stop(void *consumer)
 static void print_error(const txbox_error *err)
 {
     txbox_buffer line = {0};
+    txbox_buffer_printf(&line, "%s: ", program_invocation_short_name);
     txbox_text_escape(&line, txbox_bytes_of(err->text), sizeof err->text);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, line.data);
+    txbox_stderr_write(line.data);
     txbox_buffer_free(&line);
 }
 

@@ -3,6 +3,7 @@
 #include "core/base/clock.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
+#include "core/base/stderr.h"
 #include "core/base/text.h"
 
 #include <pthread.h>
@@ -199,11 +200,21 @@ static void write_to_stderr(txbox_log_level level, const char *line, void *user)
 {
     (void)level;
     (void)user;
-    fprintf(stderr, "%s\n", line);
+    txbox_stderr_write(line);
+}
+
+static void describe_loss(txbox_buffer *line, int64_t dropped)
+{
+    json_t *fields = json_object();
+    add_number(fields, "lines", dropped);
+    format_line(line, TXBOX_LOG_WARN, "log.dropped",
+                "standard error took no lines for a while, and some are lost", fields);
+    json_decref(fields);
 }
 
 void txbox_log_to_stderr(void)
 {
+    txbox_stderr_on_loss(describe_loss);
     pthread_mutex_lock(&lock);
     if (current_writer == NULL)
         current_writer = write_to_stderr;
