@@ -1,6 +1,7 @@
 /* Starting a consumer's parts in order, and stopping them. */
 #include "consumer/forward.h"
 #include "consumer/housekeeper.h"
+#include "consumer/identifier.h"
 #include "consumer/intake.h"
 #include "consumer/ruling.h"
 #include "core/base/log.h"
@@ -42,6 +43,7 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
     txbox_meters_init(&(txbox_meters){0}, consumer);
 
     txbox_watchdog *watchdog = txbox_watchdog_start(settings, consumer->name, suspects);
+    consumer->identify.identifier = txbox_identifier_new(consumer, settings, suspects, watchdog);
     parts.pool = txbox_pool_new(consumer, suspects, watchdog, &parking_changed);
     parts.housekeeper = &parking_changed;
     parts.is_behind = &is_behind;
@@ -58,6 +60,8 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
     txbox_forwarder_stop(forwarder);
     txbox_housekeeper_stop(keeper);
     txbox_pool_free(parts.pool);
+    txbox_identifier_free(consumer->identify.identifier);
+    consumer->identify.identifier = NULL;
     txbox_watchdog_stop(watchdog);
     txbox_waker_destroy(&parking_changed);
     txbox_log(TXBOX_LOG_INFO, "consumer.stopped", &context, "all that had started is finished");

@@ -1,8 +1,10 @@
 #include "consumer/watchdog.h"
 
 #include "core/base/clock.h"
+#include "core/base/halt.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/base/stderr.h"
 #include "core/base/thread.h"
 
 #include <poll.h>
@@ -22,10 +24,15 @@ enum {
 static const struct {
     int number;
     const char *name;
-} faults[] = {{SIGSEGV, "SIGSEGV"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},
-              {SIGFPE, "SIGFPE"},   {SIGILL, "SIGILL"},   {SIGTRAP, "SIGTRAP"}};
+} faults[] = {{SIGSEGV, "SIGSEGV"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"}, {SIGFPE, "SIGFPE"},
+              {SIGILL, "SIGILL"},   {SIGTRAP, "SIGTRAP"}, {SIGSYS, "SIGSYS"}};
 
 static struct sigaction earlier_actions[TXBOX_LENGTH(faults)];
+
+static atomic_int unrecorded_faults;
+
+/* In place of a watch's deadline, once its thread may not go on to another message. */
+static const int64_t CONDEMNED = -1;
 
 struct txbox_watch {
     txbox_watchdog *watchdog;
@@ -38,6 +45,7 @@ struct txbox_watch {
 
     int64_t seen_hung_at_ms; /* the watchdog's own */
     int64_t ticks_left;
+    bool is_overdue;
     txbox_watch *prev, *next;
 };
 
@@ -54,11 +62,24 @@ struct txbox_watchdog {
 
 static _Thread_local txbox_watch *own_watch __attribute__((tls_model("initial-exec")));
 
-static void record(txbox_watchdog *watchdog, const txbox_watch *watch, const char *cause)
+static void log_end(const txbox_watch *watch, const char *event, const char *what,
+                    const char *cause)
+{
+    const char *handler = watch->handler;
+    txbox_log(TXBOX_LOG_ERROR, event, &(txbox_log_context){.consumer = watch->watchdog->consumer},
+              "%s %s %s%s", handler != NULL ? "handler" : "callback",
+              handler != NULL ? handler : "identify", what, cause);
+    txbox_stderr_flush();
+}
+
+static void record_fault(txbox_watchdog *watchdog, txbox_watch *watch)
 {
     txbox_error err;
     if (txbox_db_connect(watchdog->db, &err) == TXBOX_OK)
-        txbox_suspects_accuse(watchdog->suspects, watchdog->db, watch->id_hash, cause, &err);
+        txbox_suspects_accuse(watchdog->suspects, watchdog->db, watch->id_hash, watch->fault, &err);
+    log_end(watch, "handler.crashed", "got ", watch->fault);
+    watch->fault = NULL;
+    unrecorded_faults--;
 }
 
 static bool is_hung(txbox_watch *watch)
@@ -71,35 +92,62 @@ static bool is_hung(txbox_watch *watch)
     return hung_at_ms != 0 && --watch->ticks_left < 0 && now_ms >= hung_at_ms;
 }
 
-static void inspect(txbox_watchdog *watchdog, txbox_watch *watch)
+static void *exit_soon(void *unused)
 {
-    txbox_log_context context = {.consumer = watchdog->consumer};
-    const char *handler = watch->handler;
-    const char *kind = handler != NULL ? "handler" : "callback";
-    const char *name = handler != NULL ? handler : "identify";
-    if (watch->fault != NULL) {
-        record(watchdog, watch, watch->fault);
-        txbox_log(TXBOX_LOG_ERROR, "handler.crashed", &context, "%s %s got %s", kind, name,
-                  watch->fault);
-        watch->fault = NULL;
-    } else if (is_hung(watch)) {
-        record(watchdog, watch, TXBOX_CAUSE_HUNG);
-        txbox_log(TXBOX_LOG_ERROR, "handler.hung", &context,
-                  "%s %s is past attempt.timeout and attempt.grace, so the process ends", kind,
-                  name);
-        _exit(EXIT_FAILURE);
+    (void)unused;
+    poll(NULL, 0, LAST_WORDS_MS);
+    _exit(EXIT_FAILURE);
+}
+
+/* Does nothing if the callback has returned by now: its attempt has then merely timed out. */
+static void end_if_still_hung(txbox_watchdog *watchdog, txbox_watch *watch)
+{
+    if (!watch->is_overdue || txbox_is_halting() ||
+        !atomic_compare_exchange_strong(&watch->hung_at_ms, &(int64_t){watch->seen_hung_at_ms},
+                                        CONDEMNED))
+        return;
+    txbox_suspects_accuse(watchdog->suspects, watchdog->db, watch->id_hash, TXBOX_CAUSE_HUNG,
+                          &(txbox_error){0});
+    txbox_thread_start("exit", exit_soon, NULL); /* the program's own log writer may be stuck */
+    log_end(watch, "handler.hung", "is past attempt.timeout and attempt.grace, so the process ends",
+            "");
+    _exit(EXIT_FAILURE);
+}
+
+/* True if any callback is overdue. */
+static bool inspect(txbox_watchdog *watchdog)
+{
+    bool any = false;
+    pthread_mutex_lock(&watchdog->lock);
+    for (txbox_watch *watch = watchdog->watches; watch != NULL; watch = watch->next) {
+        if (watch->fault != NULL)
+            record_fault(watchdog, watch);
+        any |= watch->is_overdue = is_hung(watch) && !txbox_is_halting();
     }
+    pthread_mutex_unlock(&watchdog->lock);
+    return any;
+}
+
+/* Connecting can take long, so it comes before the verdict. */
+static void judge_overdue(txbox_watchdog *watchdog)
+{
+    txbox_db_connect(watchdog->db, &(txbox_error){0});
+    pthread_mutex_lock(&watchdog->lock);
+    for (txbox_watch *watch = watchdog->watches; watch != NULL; watch = watch->next)
+        end_if_still_hung(watchdog, watch);
+    pthread_mutex_unlock(&watchdog->lock);
+    if (!txbox_is_halting())
+        txbox_db_disconnect(watchdog->db);
 }
 
 static void *run(void *argument)
 {
     txbox_watchdog *watchdog = argument;
+    txbox_halt_exempt_this_thread();
     while (!watchdog->is_stopping) {
         txbox_waker_sleep_us(&watchdog->waker, TICK_MS * 1000);
-        pthread_mutex_lock(&watchdog->lock);
-        for (txbox_watch *watch = watchdog->watches; watch != NULL; watch = watch->next)
-            inspect(watchdog, watch);
-        pthread_mutex_unlock(&watchdog->lock);
+        if (inspect(watchdog))
+            judge_overdue(watchdog);
     }
     return NULL;
 }
@@ -135,20 +183,23 @@ void txbox_watchdog_stop(txbox_watchdog *watchdog)
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     (void)context;
+    txbox_halt_all();
     size_t i = 0;
     while (faults[i].number != number)
         i++;
     bool was_sent = info->si_code <= 0;
     txbox_watch *watch = own_watch;
     if (watch != NULL && watch->hung_at_ms != 0 && (!was_sent || info->si_pid == getpid())) {
+        unrecorded_faults++;
         watch->fault = faults[i].name;
         txbox_waker_wake(&watch->watchdog->waker);
-        for (int waited_ms = 0; watch->fault != NULL && waited_ms < LAST_WORDS_MS; waited_ms += 5)
-            poll(NULL, 0, 5);
     }
+    /* For another thread's too, since the first to go on ends the process. */
+    for (int waited_ms = 0; unrecorded_faults > 0 && waited_ms < LAST_WORDS_MS; waited_ms += 5)
+        poll(NULL, 0, 5);
     /* A real fault happens again on return, at the same instruction. */
     sigaction(number, &earlier_actions[i], NULL);
-    if (was_sent || number == SIGTRAP)
+    if (was_sent || number == SIGTRAP || number == SIGSYS)
         raise(number);
 }
 
@@ -192,24 +243,27 @@ void txbox_watch_free(txbox_watch *watch)
     free(watch);
 }
 
+static void begin(txbox_watch *watch, int64_t id_hash, const char *handler, int64_t hung_at_ms)
+{
+    txbox_halt_point();
+    watch->id_hash = id_hash;
+    watch->handler = handler;
+    watch->hung_at_ms = hung_at_ms;
+}
+
 void txbox_watch_begin(txbox_watch *watch, const txbox_job *job, int64_t hung_at_ms)
 {
-    if (watch == NULL)
-        return;
-    watch->id_hash = job->id_hash;
-    watch->handler = job->handler->name;
-    watch->hung_at_ms = hung_at_ms;
+    if (watch != NULL)
+        begin(watch, job->id_hash, job->handler->name, hung_at_ms);
 }
 
 void txbox_watch_begin_identify(txbox_watch *watch, int64_t fingerprint, int64_t hung_at_ms)
 {
-    watch->id_hash = fingerprint;
-    watch->handler = NULL;
-    watch->hung_at_ms = hung_at_ms;
+    begin(watch, fingerprint, NULL, hung_at_ms);
 }
 
 void txbox_watch_end(txbox_watch *watch)
 {
-    if (watch != NULL)
-        watch->hung_at_ms = 0;
+    if (watch != NULL && atomic_exchange(&watch->hung_at_ms, 0) == CONDEMNED)
+        txbox_halt();
 }

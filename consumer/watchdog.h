@@ -12,7 +12,8 @@ txbox_watchdog *txbox_watchdog_start(const txbox_settings *settings, const char 
 /* After the last watch is freed. */
 void txbox_watchdog_stop(txbox_watchdog *watchdog);
 
-/* For a main function: has SIGSEGV and its like recorded, before they take their course. */
+/* For a main function: has SIGSEGV and its like halt the other threads and be recorded, before they
+ * take their course. */
 void txbox_watchdog_catch_faults(void);
 
 /* On the thread to be watched. A second one stands in for the first until it is freed. */

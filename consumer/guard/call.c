@@ -1,6 +1,7 @@
 #include "consumer/guard/call.h"
 
 #include "core/base/clock.h"
+#include "core/base/halt.h"
 #include "core/base/memory.h"
 #include "core/resilience/retry_after.h"
 
@@ -58,6 +59,7 @@ void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependenc
 txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,
                                   int64_t time_ms)
 {
+    txbox_halt_point();
     call->deadline_ms = txbox_now_ms() + time_ms;
     call->reply = txbox_bytes_of("");
     txbox_call_outcome outcome = run(call, argument);

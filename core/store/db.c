@@ -1,6 +1,7 @@
 #include "core/store/db.h"
 
 #include "core/base/clock.h"
+#include "core/base/halt.h"
 #include "core/base/memory.h"
 #include "core/store/connect.h"
 #include "core/store/params.h"
@@ -9,6 +10,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 enum { BINARY_ROWS = 1, LONGEST_POLL_MS = 60000 };
 
@@ -117,13 +119,29 @@ static int64_t deadline_from(txbox_db *db, int64_t start_ms)
     return db->deadline_ms != 0 ? db->deadline_ms : start_ms + db->settings.database_timeout_ms;
 }
 
+/* Hanging up rolls back, which gives a pooler a connection for the record of the crash. */
+static void halt_point(const txbox_db *db)
+{
+    if (!txbox_must_halt())
+        return;
+    if (db->conn != NULL)
+        shutdown(PQsocket(db->conn), SHUT_RDWR);
+    txbox_halt();
+}
+
+static int flush(const txbox_db *db)
+{
+    halt_point(db);
+    return PQflush(db->conn);
+}
+
 /* Writes and reads together: a server that cannot write its results stops reading. */
 static txbox_code await_result(txbox_db *db, txbox_error *err)
 {
     if (!PQisBusy(db->conn))
         return TXBOX_OK;
     int64_t start_ms = txbox_now_ms(), deadline_ms = deadline_from(db, start_ms);
-    for (int unsent; (unsent = PQflush(db->conn)) >= 0;) {
+    for (int unsent; (unsent = flush(db)) >= 0;) {
         if (!PQisBusy(db->conn))
             return TXBOX_OK;
         int64_t left_ms = deadline_ms - txbox_now_ms();
@@ -134,6 +152,7 @@ static txbox_code await_result(txbox_db *db, txbox_error *err)
                             txbox_now_ms() - start_ms);
             return give_up(db, err);
         }
+        halt_point(db); /* reading also sends what is left */
         if ((ready < 0 && errno != EINTR) || !PQconsumeInput(db->conn))
             break;
     }
@@ -173,6 +192,7 @@ static txbox_code next_result(txbox_db *db, PGresult **result, txbox_error *err)
 
 void txbox_db_queue_values(txbox_db *db, const char *sql, const txbox_value *values, size_t count)
 {
+    halt_point(db); /* libpq sends by itself when its buffer is full */
     txbox_params params;
     txbox_params_fill(&params, values, count);
     if (db->conn != NULL &&
@@ -183,6 +203,7 @@ void txbox_db_queue_values(txbox_db *db, const char *sql, const txbox_value *val
 
 void txbox_db_send(txbox_db *db)
 {
+    halt_point(db);
     if (db->conn != NULL && !PQpipelineSync(db->conn))
         lose_connection(db, &(txbox_error){0});
 }

@@ -65,8 +65,9 @@ TXBOX_API void txbox_consumer_on_worker(txbox_consumer *consumer, void *(*start)
 typedef struct txbox_identity txbox_identity;
 typedef enum { TXBOX_ID = 4001, TXBOX_KEY, TXBOX_TYPE, TXBOX_DIGEST } txbox_identity_part;
 
-/* `identify` sees each message as it arrives, on the thread that runs the consumer. It must be
- * quick, and give the same answer for the same message every time. */
+/* `identify` sees each message as it arrives, and again if it is replayed for want of an id. It is
+ * called from any thread, one call at a time. It must be quick, and give the same answer for the
+ * same message every time. A message that crashes or hangs it becomes a dead letter. */
 TXBOX_API void txbox_consumer_identify(txbox_consumer *consumer,
                                        void (*identify)(txbox_identity *identity,
                                                         const txbox_message *msg, void *user),

@@ -1,17 +1,23 @@
 #include "script.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+static void touch(const char *path)
+{
+    close(open(path, O_CREAT | O_WRONLY, 0600));
+}
+
 static void await(const char *path)
 {
     char reached[512];
     snprintf(reached, sizeof reached, "%s.reached", path);
-    close(open(reached, O_CREAT | O_WRONLY, 0600));
+    touch(reached);
     while (access(path, F_OK) != 0)
         usleep(5000);
 }
@@ -34,6 +40,26 @@ static void misbehave(const char *word)
         recurse(&(int){0});
     while (strcmp(word, "hang") == 0)
         pause();
+}
+
+static void *raise_signal(void *number)
+{
+    raise(*(const int *)number);
+    return NULL;
+}
+
+static void raise_on_another_thread(int number)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, raise_signal, &number) == 0)
+        pthread_join(thread, NULL);
+}
+
+static txbox_call_outcome touch_as_call(txbox_call *call, void *path)
+{
+    (void)call;
+    touch(path);
+    return TXBOX_CALL_SUCCESS;
 }
 
 static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char *word,
@@ -63,6 +89,14 @@ static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char
         await(rest);
     else if (strcmp(word, "publish") == 0)
         txbox_publish(tx, &(txbox_outgoing){rest, .payload = txbox_text(txbox_message_id(msg))});
+    else if (strcmp(word, "call") == 0)
+        txbox_dependency_call(
+            tx, "files",
+            &(txbox_request){.name = "touch", .run = touch_as_call, .argument = (void *)rest});
+    else if (strcmp(word, "raise") == 0)
+        raise((int)number);
+    else if (strcmp(word, "raise_elsewhere") == 0)
+        raise_on_another_thread((int)number);
     else
         misbehave(word);
     return TXBOX_DONE;

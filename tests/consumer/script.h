@@ -10,6 +10,8 @@
  *   sleep MS              sleeps
  *   await PATH            creates PATH.reached, and waits for PATH to exist
  *   publish TOPIC         publishes the message's id
+ *   call PATH             creates PATH, in a call to the dependency "files"
+ *   raise N               raises that signal; raise_elsewhere does so on a thread of its own
  *   segv, abort, exit, overflow, hang
  */
 #pragma once

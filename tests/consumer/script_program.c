@@ -1,8 +1,25 @@
 /* The consumer $CONSUMER, which runs scripts on $TOPIC and, as the handler "other", on
- * $OTHER_TOPIC. $IDENTIFY is the mode of its identify callback, if it has one. */
+ * $OTHER_TOPIC. $IDENTIFY is the mode of its identify callback, if it has one. With $CALLS it has
+ * the dependency "files". With $CRASH_REPORT its own handler of SIGBUS waits for that path to
+ * exist. */
 #include "script.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+static const char *crash_report;
+
+static void report_crash(int number)
+{
+    static const char line[] = "reporting a crash\n";
+    if (write(STDOUT_FILENO, line, sizeof line - 1) > 0) {
+        while (access(crash_report, F_OK) != 0)
+            poll(NULL, 0, 5);
+    }
+    _exit(128 + number);
+}
 
 int main(int argc, char **argv)
 {
@@ -15,5 +32,10 @@ int main(int argc, char **argv)
             txbox_consumer_on(consumer, getenv("OTHER_TOPIC"), run_script, instance), "other");
     if (getenv("IDENTIFY") != NULL)
         txbox_consumer_identify(consumer, identify_by_script, getenv("IDENTIFY"));
+    if (getenv("CALLS") != NULL)
+        txbox_consumer_depend_on(consumer, "files", TXBOX_IDEMPOTENT);
+    crash_report = getenv("CRASH_REPORT");
+    if (crash_report != NULL)
+        sigaction(SIGBUS, &(struct sigaction){.sa_handler = report_crash}, NULL);
     return txbox_consumer_main(consumer, argc, argv);
 }
