@@ -227,7 +227,7 @@ txbox_code txbox_suspects_try(txbox_suspects *suspects, txbox_db *db, int64_t id
 txbox_code txbox_trial_begin(txbox_session *session, txbox_job *job, const txbox_settings *settings,
                              txbox_error *err)
 {
-    txbox_death death;
+    txbox_death death = {0};
     txbox_db *db = txbox_session_side_db(session, err);
     if (db == NULL ||
         txbox_suspects_try(session->marks.suspects, db, job->id_hash, &death, err) != TXBOX_OK)

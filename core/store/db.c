@@ -73,8 +73,19 @@ txbox_code txbox_db_connect(txbox_db *db, txbox_error *err)
     return TXBOX_OK;
 }
 
+/* Hanging up rolls back, which gives a pooler a connection for the record of the crash. */
+static void halt_point(const txbox_db *db)
+{
+    if (!txbox_must_halt())
+        return;
+    if (db->conn != NULL)
+        shutdown(PQsocket(db->conn), SHUT_RDWR);
+    txbox_halt();
+}
+
 PGconn *txbox_db_conn(const txbox_db *db)
 {
+    halt_point(db); /* the caller may queue on it */
     return db->conn;
 }
 
@@ -117,16 +128,6 @@ static int64_t deadline_from(txbox_db *db, int64_t start_ms)
 {
     txbox_settings_refresh(&db->settings);
     return db->deadline_ms != 0 ? db->deadline_ms : start_ms + db->settings.database_timeout_ms;
-}
-
-/* Hanging up rolls back, which gives a pooler a connection for the record of the crash. */
-static void halt_point(const txbox_db *db)
-{
-    if (!txbox_must_halt())
-        return;
-    if (db->conn != NULL)
-        shutdown(PQsocket(db->conn), SHUT_RDWR);
-    txbox_halt();
 }
 
 static int flush(const txbox_db *db)

@@ -9,6 +9,8 @@
 
 enum { FLOOD_LINES = 8000 };
 
+static const char CONSUMER[] = SCRIPT_PROGRAM;
+
 /* Shell commands that run their arguments with the pipe $0 as standard error. */
 static const char FULL[] = "exec \"$@\" 2>\"$0\"";
 static const char CLOSED[] = "exec \"$@\" 3<>\"$0\" 2>\"$0\" 3<&-";
@@ -47,7 +49,7 @@ static void all_work_and_stop(fixture *f, const char *state)
     int port = free_port();
     test_process *ui =
         start_with(f, state, TXBOX_PROGRAM, "ui", "--ui-listen", textf("127.0.0.1:%d", port));
-    test_process *consumer = start_with(f, state, SCRIPT_PROGRAM);
+    test_process *consumer = start_with(f, state, CONSUMER);
     broker_wait_for_consumer(f->broker, s.consumer);
     test_process *relay = start_with(f, state, TXBOX_PROGRAM, "relay");
 
@@ -81,7 +83,7 @@ static void a_closed_pipe_kills_no_process(fixture *f)
 static void a_failure_to_start_exits_despite_a_full_pipe(fixture *f)
 {
     scene_set(f, 1);
-    test_process *consumer = start_with(f, FULL, SCRIPT_PROGRAM, "--nonsense");
+    test_process *consumer = start_with(f, FULL, CONSUMER, "--nonsense");
     test_process *relay = start_with(f, FULL, TXBOX_PROGRAM, "relay", "--nonsense");
     assert_int_equal(process_wait(consumer), 2);
     assert_int_equal(process_wait(relay), 2);
@@ -92,7 +94,7 @@ static void the_watchdog_ends_a_hang_despite_a_full_pipe(fixture *f)
     scene s = scene_set(f, 1);
     fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "500ms");
     fixture_set(f, "TXBOX_ATTEMPT_GRACE", "100ms");
-    test_process *consumer = start_with(f, FULL, SCRIPT_PROGRAM);
+    test_process *consumer = start_with(f, FULL, CONSUMER);
     broker_wait_for_consumer(f->broker, s.consumer);
     scene_publish(&s, .id = "1", .body = "hang");
     assert_int_equal(process_wait(consumer), 1);
