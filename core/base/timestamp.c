@@ -71,8 +71,12 @@ void txbox_timestamp_print(txbox_buffer *out, int64_t us)
 txbox_code txbox_timestamp_parse_past(const char *text, int64_t *us, txbox_error *err)
 {
     int64_t ago_ms = 0, now_us = txbox_wall_us();
+    bool has_unit =
+        isdigit((unsigned char)*text) && isalpha((unsigned char)text[strspn(text, "0123456789. ")]);
     if (txbox_parse_duration(text, &ago_ms, err) == TXBOX_OK)
         *us = now_us - MIN(ago_ms, now_us / 1000) * 1000;
+    else if (has_unit) /* so the fault is in its unit */
+        return err->code;
     else if (txbox_timestamp_parse(text, us, err) != TXBOX_OK)
         return txbox_error_set(err, TXBOX_INVALID,
                                "\"%.40s\" is not a time such as 2h, 2027-01-31 or 2027-01-31T22:00",

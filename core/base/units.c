@@ -10,9 +10,17 @@ typedef struct {
     double factor;
 } unit;
 
+/* A spelling, in exactly this letter case, that people use for two things. */
+typedef struct {
+    const char *spelling;
+    const char *readings;
+    const char *instead;
+} ambiguity;
+
 typedef struct {
     const char *example;
-    const unit *units; /* ends with {0} */
+    const unit *units;            /* ends with {0} */
+    const ambiguity *ambiguities; /* likewise; or NULL */
 } quantity;
 
 /* Doubles hold whole numbers exactly up to here. */
@@ -42,6 +50,11 @@ static txbox_code parse(const char *text, const quantity *kind, double *value, t
     const char *suffix = text;
     double number;
     bool has_number = read_decimal(&suffix, &number);
+    for (const ambiguity *a = kind->ambiguities; has_number && a && a->spelling != NULL; a++) {
+        if (strcmp(suffix, a->spelling) == 0)
+            return txbox_error_set(err, TXBOX_INVALID, "\"%.40s\" is ambiguous: %s; write %s", text,
+                                   a->readings, a->instead);
+    }
     for (const unit *u = kind->units; has_number && u->spellings != NULL; u++) {
         if (!txbox_word_is_in(u->spellings, suffix) && !(number == 0 && *suffix == '\0'))
             continue;
@@ -97,7 +110,12 @@ txbox_code txbox_parse_duration(const char *text, int64_t *ms, txbox_error *err)
         {"d|day|days", 86400e3},
         {0},
     };
-    static const quantity kind = {"a duration such as 250ms, 30s, 5m, 2h or 15d", units};
+    static const ambiguity ambiguities[] = {
+        {"M", "M could mean minutes or months", "m for minutes, or a month as 30d"},
+        {0},
+    };
+    static const quantity kind = {"a duration such as 250ms, 30s, 5m, 2h or 15d", units,
+                                  ambiguities};
     return parse_whole(text, &kind, " of milliseconds", ms, err);
 }
 
@@ -107,7 +125,19 @@ txbox_code txbox_parse_size(const char *text, int64_t *bytes, txbox_error *err)
         {"B|byte|bytes", 1}, {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},
         {"KiB", 0x1p10},     {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {0},
     };
-    static const quantity kind = {"a size such as 512B, 64KiB, 16MB or 1GiB", units};
+    static const char bits[] = "b could mean bits or bytes",
+                      bytes_only[] = "bytes, with a capital B";
+    static const char base[] = "it could mean a power of 1000 or of 1024";
+    static const ambiguity ambiguities[] = {
+        {"Kb", bits, bytes_only},  {"Mb", bits, bytes_only},
+        {"Gb", bits, bytes_only},  {"Tb", bits, bytes_only},
+        {"Kib", bits, bytes_only}, {"Mib", bits, bytes_only},
+        {"Gib", bits, bytes_only}, {"Tib", bits, bytes_only},
+        {"k", base, "kB or KiB"},  {"K", base, "kB or KiB"},
+        {"M", base, "MB or MiB"},  {"G", base, "GB or GiB"},
+        {"T", base, "TB or TiB"},  {0},
+    };
+    static const quantity kind = {"a size such as 512B, 64KiB, 16MB or 1GiB", units, ambiguities};
     double value = 0;
     txbox_code rc = parse(text, &kind, &value, err);
     *bytes = rc == TXBOX_OK ? llround(value) : 0;
@@ -122,7 +152,12 @@ txbox_code txbox_parse_rate(const char *text, double *per_second, txbox_error *e
         {"/h|/hour", 1.0 / 3600},
         {0},
     };
-    static const quantity kind = {"a rate such as 50/s, 600/m or 10/h, or none", units};
+    static const ambiguity ambiguities[] = {
+        {"/M", "M could mean a minute or a month", "/m for a minute, or else a rate per hour"},
+        {0},
+    };
+    static const quantity kind = {"a rate such as 50/s, 600/m or 10/h, or none", units,
+                                  ambiguities};
     *per_second = 0;
     if (txbox_word_is_in("none", text))
         return TXBOX_OK;

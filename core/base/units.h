@@ -1,4 +1,5 @@
-/* Values as people type them. An error names the cause and shows a valid form. */
+/* Values as people type them. An error names the cause and shows a valid form.
+ * A unit may be in any letter case, unless that gives it a second reading, as with 1M and 1Mb. */
 #pragma once
 
 #include "core/base/bytes.h"

@@ -104,6 +104,42 @@ static void a_bad_value_names_the_cause(fixture *f)
         assert_contains(refusal(show(f, cases[i][0], cases[i][1])), cases[i][2]);
 }
 
+static void an_ambiguous_unit_is_refused_with_both_readings(fixture *f)
+{
+    static const char *const cases[][3] = {
+        {"--claim-retention", "1M", "minutes or months"},
+        {"--claim-retention", "1.5 M", "minutes or months"},
+        {"--relay-rate", "600/M", "a minute or a month"},
+        {"--relay-keep-size", "800Mb", "bits or bytes"},
+        {"--relay-keep-size", "8Gib", "bits or bytes"},
+        {"--relay-keep-size", "1G", "GB or GiB"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_contains(refusal(show(f, cases[i][0], cases[i][1])), cases[i][2]);
+    output_of(
+        show(f, "--claim-retention", "30D", "--relay-keep", "5MIN", "--relay-keep-size", "2gb"));
+
+    assert_contains(refusal(run_txbox(f, "config", "set", "retry.max_age", "1M")), "or months");
+    assert_contains(refusal(run_txbox(f, "dlq", "list", "--since", "1M")), "or months");
+    fixture_set(f, "TXBOX_CLAIM_RETENTION", "1M");
+    assert_contains(refusal(show(f, "--paused")), "minutes or months");
+}
+
+static void a_stored_ambiguous_unit_lifts_no_limit_and_shortens_no_retention(fixture *f)
+{
+    txbox_output(f, "config", "set", "relay.rate", "600/m");
+    txbox_output(f, "config", "set", "relay.keep", "1m");
+    sql(f->db, "UPDATE txbox.settings_version SET assignments = replace(assignments::text, 'm\"', "
+               "'M\"')::jsonb");
+    run_result result = show(f, "--paused");
+    assert_contains(shown(result, "relay.rate"), "600/m from live");
+    assert_contains(shown(result, "relay.keep"), "from default");
+
+    const char *findings = run_txbox(f, "doctor").out;
+    assert_contains(findings, "a minute or a month");
+    assert_contains(findings, "minutes or months");
+}
+
 static void variables_that_kubernetes_adds_are_no_settings(fixture *f)
 {
     fixture_set(f, "TXBOX_PORT", "tcp://127.0.0.1:9464");
@@ -283,6 +319,8 @@ int main(void)
         plain_test(a_scope_overrides_the_process_for_itself_alone),
         plain_test(a_copy_keeps_its_values_until_it_is_refreshed),
         database_test(a_live_change_is_validated_versioned_and_undone),
+        database_test(an_ambiguous_unit_is_refused_with_both_readings),
+        database_test(a_stored_ambiguous_unit_lifts_no_limit_and_shortens_no_retention),
         database_test(a_resume_says_what_is_still_paused),
     };
     return run_fixture_tests(tests);
