@@ -1,5 +1,6 @@
 #include "core/base/identity.h"
 
+#include "core/base/cloudevent.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
@@ -11,7 +12,7 @@
 
 static const char HEADER[] = "header:", JSON[] = "json:";
 
-/* A message being read. Its payload is parsed once, and only if a setting points into it. */
+/* A message being read. Its payload is parsed once, and only if it is needed. */
 typedef struct {
     txbox_identity *identity;
     const txbox_message *msg;
@@ -163,42 +164,34 @@ static void read_json(reading *r, txbox_identity_part part, const char *pointer)
     free(text);
 }
 
-/* In binary mode, under Kafka's prefix or one of AMQP's. */
-static txbox_bytes event_header(const txbox_message *msg, const char *attribute)
-{
-    static const char *const prefixes[] = {"ce_", "ce-", "cloudEvents_", "cloudEvents:"};
-    txbox_bytes value = {0};
-    for (size_t i = 0; i < TXBOX_LENGTH(prefixes) && value.data == NULL; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%s%s", prefixes[i], attribute);
-        value = txbox_headers_find(msg->headers, name);
-    }
-    return value;
-}
-
 static txbox_bytes event_attribute(reading *r, const char *attribute)
 {
-    if (event_header(r->msg, "id").data != NULL)
-        return event_header(r->msg, attribute);
+    if (txbox_cloudevent_header(r->msg, "id").data != NULL)
+        return txbox_cloudevent_header(r->msg, attribute);
     return string_of(json_object_get(document(r), attribute)); /* structured mode */
+}
+
+/* An event's id is unique only within its source, which is a URI and so has no space. */
+static txbox_bytes event_id(reading *r, txbox_buffer *space)
+{
+    txbox_bytes id = event_attribute(r, "id"), source = event_attribute(r, "source");
+    if (id.size == 0 || source.size == 0)
+        return id;
+    txbox_buffer_add(space, source.data, source.size);
+    txbox_buffer_add(space, " ", 1);
+    txbox_buffer_add(space, id.data, id.size);
+    return txbox_buffer_bytes(space);
 }
 
 static void read_event(reading *r, txbox_identity_part part)
 {
-    static const char *const attributes[] = {"id", "partitionkey", "type"};
-    txbox_bytes value = event_attribute(r, attributes[part - TXBOX_ID]);
-    txbox_bytes source = event_attribute(r, "source");
-    txbox_buffer id = {0};
-    /* An event's id is unique only within its source, which is a URI and so has no space. */
-    if (part == TXBOX_ID && value.size > 0 && source.size > 0) {
-        txbox_buffer_add(&id, source.data, source.size);
-        txbox_buffer_add(&id, " ", 1);
-        txbox_buffer_add(&id, value.data, value.size);
-        value = txbox_buffer_bytes(&id);
-    }
+    txbox_buffer space = {0};
+    txbox_bytes value = part == TXBOX_ID
+                            ? event_id(r, &space)
+                            : event_attribute(r, part == TXBOX_KEY ? "partitionkey" : "type");
     if (value.data != NULL || part != TXBOX_KEY)
         set_bytes(r, part, value);
-    txbox_buffer_free(&id);
+    txbox_buffer_free(&space);
 }
 
 static void read_part(reading *r, txbox_identity_part part, const char *place)
@@ -214,6 +207,45 @@ static void read_part(reading *r, txbox_identity_part part, const char *place)
         set_bytes(r, part, (txbox_bytes){0});
 }
 
+/* An envelope's other attributes, such as its time, may change from one sending to the next. */
+static void digest_data(reading *r)
+{
+    txbox_buffer data = {0};
+    txbox_cloudevent_data(document(r), &data);
+    r->identity->digest = txbox_digest(txbox_buffer_bytes(&data));
+    txbox_buffer_free(&data);
+}
+
+/* As an event is when it comes back from an export file or a dead-letter topic. */
+static bool is_named_after_event(reading *r)
+{
+    if (memchr(r->msg->id.data, ' ', r->msg->id.size) == NULL)
+        return false;
+    txbox_buffer space = {0};
+    bool is_same = txbox_bytes_equal(r->msg->id, event_id(r, &space));
+    txbox_buffer_free(&space);
+    return is_same;
+}
+
+/* Fills in what the message lacks and no setting names. One with its own id keeps that id and its
+ * key, by which it is claimed and ordered. */
+static void read_event_by_default(reading *r, const txbox_settings *settings)
+{
+    bool has_id = r->msg->id.size > 0, is_structured = txbox_cloudevent_is_structured(r->msg);
+    if (has_id && !is_structured)
+        return;
+    bool is_binary = txbox_cloudevent_header(r->msg, "id").size > 0;
+    if (!is_binary && !is_structured)
+        return;
+    for (txbox_identity_part part = has_id ? TXBOX_TYPE : TXBOX_ID; part <= TXBOX_TYPE; part++) {
+        if (place_of(settings, part) == NULL && field_of(r->identity, part)->data == NULL)
+            read_event(r, part);
+    }
+    if (!is_binary && settings->message_id == NULL &&
+        (has_id ? is_named_after_event(r) : r->identity->message.id.data != NULL))
+        digest_data(r);
+}
+
 void txbox_identity_read(txbox_identity *identity, const txbox_settings *settings,
                          const txbox_message *msg)
 {
@@ -223,13 +255,11 @@ void txbox_identity_read(txbox_identity *identity, const txbox_settings *setting
         identity->message.id = (txbox_bytes){0};
 
     reading r = {identity, msg};
-    bool is_event = msg->id.size == 0 && event_header(msg, "id").size > 0;
+    read_event_by_default(&r, settings);
     for (txbox_identity_part part = TXBOX_ID; part <= TXBOX_DIGEST; part++) {
         const char *place = place_of(settings, part);
         if (place != NULL)
             read_part(&r, part, place);
-        else if (is_event && part != TXBOX_DIGEST && field_of(identity, part)->data == NULL)
-            read_event(&r, part);
     }
     json_decref(r.document);
 }

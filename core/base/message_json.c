@@ -1,5 +1,6 @@
 #include "core/base/message_json.h"
 
+#include "core/base/base64.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
 #include "core/base/timestamp.h"
@@ -39,21 +40,6 @@ void txbox_message_to_json(const txbox_message *msg, json_t *object)
     txbox_buffer_free(&moment);
 }
 
-static bool decode_base64(const char *text, size_t size, txbox_buffer *out)
-{
-    /* OpenSSL would skip white space at the ends, and read padding anywhere as zeros. */
-    size_t digits =
-        strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
-    size_t padding = strspn(text + digits, "=");
-    if (size % 4 != 0 || padding > 2 || digits + padding != size)
-        return false;
-    unsigned char *decoded = txbox_alloc(size / 4 + 1, 3);
-    EVP_DecodeBlock(decoded, (const unsigned char *)text, (int)size);
-    txbox_buffer_add(out, decoded, size / 4 * 3 - padding);
-    free(decoded);
-    return true;
-}
-
 /* `out` stays {0} if the value is absent. */
 static txbox_code bytes_from_json(const json_t *value, const char *what, txbox_buffer *out,
                                   txbox_error *err)
@@ -62,7 +48,7 @@ static txbox_code bytes_from_json(const json_t *value, const char *what, txbox_b
     if (json_is_string(value)) {
         txbox_buffer_add(out, json_string_value(value), json_string_length(value));
     } else if (json_is_string(encoded) && json_object_size(value) == 1) {
-        if (!decode_base64(json_string_value(encoded), json_string_length(encoded), out))
+        if (!txbox_base64_decode(json_string_value(encoded), json_string_length(encoded), out))
             return txbox_error_set(err, TXBOX_INVALID, "%s is not valid base64", what);
     } else if (value != NULL && !json_is_null(value)) {
         return txbox_error_set(err, TXBOX_INVALID,
