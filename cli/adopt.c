@@ -34,7 +34,7 @@ txbox_code cli_adopt(cli_context *cli)
         {"undo", NULL, "Remove the triggers. What was published stays so.", &undo},
         {"backfill", "all|none", "Whether to send the unpublished rows that are there.",
          &wanted.backfill},
-        {"unchecked", NULL, "Go on although an old row could not be published.", &unchecked},
+        {"unchecked", NULL, "Go on although the rows that are there do not fit.", &unchecked},
         {"id-column", "NAME", "The message's id.", &columns[TXBOX_ADOPT_ID]},
         {"id-prefix", "TEXT", "Put this before each id.", &wanted.id_prefix},
         {"topic-column", "NAME", "The topic.", &columns[TXBOX_ADOPT_TOPIC]},

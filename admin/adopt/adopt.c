@@ -3,6 +3,7 @@
 #include "admin/adopt/adopt.sql.h"
 #include "admin/adopt/choices.h"
 #include "admin/adopt/script.h"
+#include "admin/adopt/values.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
@@ -10,29 +11,81 @@
 
 enum { BACKFILL_TIMEOUT_MS = 60 * 60 * 1000, TRIAL_ROWS = 1000 };
 
+static txbox_code ask_about_backfill(const txbox_mapping *mapping, txbox_error *err)
+{
+    const char *table = mapping->table->quoted;
+    const txbox_column *flag = mapping->columns[TXBOX_ADOPT_PUBLISHED];
+    if (flag != NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "the rows that txbox has sent from %s are not marked in %s, so a "
+                               "backfill would send them again; give --backfill none",
+                               table, flag->quoted);
+    flag = txbox_mapping_possible_flag(mapping);
+    if (flag != NULL && mapping->wanted->columns[TXBOX_ADOPT_PUBLISHED] == NULL)
+        return txbox_error_set(err, TXBOX_INVALID,
+                               "%s has rows; does a column such as %s say which were sent? Name "
+                               "it with --published-column, or give --published-column none",
+                               table, flag->quoted);
+    return txbox_error_set(err, TXBOX_INVALID,
+                           "%s has rows, and no --published-column says which were sent; give "
+                           "--backfill none to leave them or, only if not one was ever sent, "
+                           "--backfill all",
+                           table);
+}
+
 /* With nothing to say which rows were sent, guessing would either lose messages or repeat all of
  * history. */
 static txbox_code choose_backfill(txbox_mapping *mapping, txbox_db *db, txbox_error *err)
 {
     const char *choice = mapping->wanted->backfill;
-    bool has_flag = mapping->columns[TXBOX_ADOPT_PUBLISHED] != NULL, has_rows = false;
     if (choice != NULL) {
         mapping->backfills = txbox_word_is_in("all", choice);
         if (!txbox_word_is_in("all|none", choice))
             return txbox_error_set(err, TXBOX_INVALID, "--backfill is all or none");
         return TXBOX_OK;
     }
-    mapping->backfills = has_flag || !mapping->table->is_adopted;
-    if (has_flag || !mapping->backfills)
+    const txbox_adopt_table *table = mapping->table;
+    const txbox_column *flag = mapping->columns[TXBOX_ADOPT_PUBLISHED];
+    bool flag_is_current = flag != NULL && (!table->is_adopted || flag == table->flag);
+    mapping->backfills = flag != NULL || !table->is_adopted;
+    if (flag_is_current || !mapping->backfills)
         return TXBOX_OK;
-    if (txbox_adopt_table_has_rows(mapping->table, db, &has_rows, err) != TXBOX_OK)
+    bool has_rows;
+    if (txbox_adopt_table_has_rows(table, "true", db, &has_rows, err) != TXBOX_OK)
         return err->code;
-    if (has_rows)
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "%s has rows, and no column says which were sent; give --backfill "
-                               "all to send them, or --backfill none to leave them",
-                               mapping->table->quoted);
-    return TXBOX_OK;
+    return has_rows ? ask_about_backfill(mapping, err) : TXBOX_OK;
+}
+
+/* With a pending value that the application never writes, no row would ever be sent. `earlier` is
+ * that of the last adoption, whose trigger has left no row pending. */
+static txbox_code check_values(const txbox_mapping *mapping, const char *earlier, txbox_db *db,
+                               txbox_error *err)
+{
+    const txbox_adoption *wanted = mapping->wanted;
+    const txbox_column *flag = mapping->columns[TXBOX_ADOPT_PUBLISHED];
+    if (wanted->pending_value == NULL)
+        return TXBOX_OK;
+    txbox_code rc = txbox_adopt_values_check_allowed(flag, wanted->pending_value, db, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_adopt_values_check_allowed(flag, wanted->published_value, db, err);
+    if (rc != TXBOX_OK || wanted->is_unchecked)
+        return rc;
+
+    txbox_adopt_values values = {0};
+    txbox_db_set_deadline(db, txbox_now_ms() + BACKFILL_TIMEOUT_MS);
+    rc = txbox_adopt_values_read(&values, mapping->table, flag, wanted, db, err);
+    txbox_db_set_deadline(db, 0);
+    bool has_worked = values.has_published_rows &&
+                      txbox_bytes_are(txbox_bytes_of(earlier), wanted->pending_value);
+    if (txbox_adopt_values_clash(&values) ||
+        (txbox_adopt_values_lack_pending(&values) && !has_worked))
+        rc = txbox_error_set(err, TXBOX_INVALID,
+                             "--pending-value '%.40s' and --published-value '%.40s' do not fit %s, "
+                             "which has %s; correct them, or if they are right give --unchecked",
+                             wanted->pending_value, wanted->published_value, flag->quoted,
+                             values.found.data);
+    txbox_buffer_free(&values.found);
+    return rc;
 }
 
 /* Text that publish() would refuse in every row must not wait to fail the application's inserts. */
@@ -78,6 +131,9 @@ txbox_code txbox_adopt_plan(txbox_db *db, const txbox_adoption *given, txbox_buf
         rc = txbox_mapping_choose(&mapping, &table, &wanted, err);
     if (rc == TXBOX_OK)
         rc = check_constants(&mapping, db, err);
+    if (rc == TXBOX_OK)
+        rc = check_values(&mapping, json_string_value(json_object_get(earlier, "pending-value")),
+                          db, err);
     if (rc == TXBOX_OK)
         rc = choose_backfill(&mapping, db, err);
     if (rc == TXBOX_OK)

@@ -3,7 +3,10 @@
  *   table.c    what the catalog says of the table
  *   choices.c  what an earlier adoption was told
  *   mapping.c  which column gives which part of a message
+ *   flag.c     which column says that a row was sent
+ *   values.c   whether that column holds the values that were given
  *   script.c   the SQL that does it
+ *   inspect.c  whether it still works
  */
 #pragma once
 

@@ -22,13 +22,13 @@ WHERE t.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
 
 -- name: describe_columns
 -- The kind is a txbox_column_kind.
-SELECT attname::text, quote_ident(attname), lower(replace(attname, '_', '') COLLATE "C"),
+SELECT attname::text, quote_ident(attname), lower(translate(attname, '_- ', '') COLLATE "C"),
        CASE WHEN base = 'bool'::regtype THEN 'b'
             WHEN base = 'bytea'::regtype THEN 'y'
             WHEN base IN ('json'::regtype, 'jsonb'::regtype) THEN 'j'
             WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype, 'numeric'::regtype)
                 THEN 'i'
-            WHEN base IN ('timestamp'::regtype, 'timestamptz'::regtype) THEN 't'
+            WHEN base = ANY ('{date,timestamp,timestamptz}'::regtype[]) THEN 't'
             WHEN typcategory = 'S' OR base = 'xml'::regtype THEN 's'
             ELSE '?' END,
        NOT attnotnull,
@@ -42,12 +42,36 @@ SELECT attname::text, quote_ident(attname), lower(replace(attname, '_', '') COLL
                      AND other.attnum <> pg_attribute.attnum
                      AND other.atttypid <> ALL ('{date,timestamp,timestamptz}'::regtype[])))
         FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS keys) key
-        WHERE indrelid = attrelid AND indisunique)
+        WHERE indrelid = attrelid AND indisunique),
+       format_type(atttypid, -1),
+       -- Only a constant is read, since running a default could change something.
+       (SELECT replace(coalesce(constant[1], constant[2]), '''''', '''')
+        FROM regexp_match(pg_get_expr(adbin, adrelid),
+                          $$^\(*(?:'((?:[^']|'')*)'|(true|false|[0-9.]+))(?:\)?::[^:'()]+)*$$ || '$') constant),
+       (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)
+        FROM pg_enum WHERE enumtypid = base),
+       (SELECT string_agg(pg_get_expr(conbin, conrelid), ' AND ') FROM pg_constraint
+        WHERE conrelid = attrelid AND contype = 'c' AND conkey = ARRAY[attnum]),
+       EXISTS (SELECT FROM pg_trigger
+               WHERE tgrelid = attrelid AND tgname = 'txbox_publish' AND attnum = ANY (tgattr))
 FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
 LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
      coalesce(nullif(typbasetype, 0), atttypid) base
 WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum;
+
+-- name: adopted_tables
+-- Each one's name, and whether it and its partitions have all their triggers, enabled.
+SELECT format('%I.%I', nspname, relname),
+       (SELECT bool_and(tgenabled IN ('O', 'A'))
+               AND (publish.tgqual IS NULL OR bool_or(tgname = 'txbox_mark'))
+        FROM pg_trigger WHERE tgfoid = publish.tgfoid)
+FROM pg_trigger publish
+JOIN pg_proc ON pg_proc.oid = tgfoid
+JOIN pg_class ON pg_class.oid = tgrelid
+JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE tgname = 'txbox_publish' AND tgparentid = 0 AND pronamespace = 'txbox'::regnamespace
+ORDER BY 1;
 
 -- name: count_backfilled
 SELECT coalesce(nullif(current_setting('txbox.backfilled', true), '')::bigint, 0);

@@ -1,5 +1,6 @@
 #include "admin/adopt/mapping.h"
 
+#include "admin/adopt/flag.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
 
@@ -18,14 +19,19 @@ static const struct {
     [TXBOX_ADOPT_TYPE] = {"type", {"type", "eventtype", "messagetype"}},
     [TXBOX_ADOPT_PAYLOAD] = {"payload", {"payload", "body", "eventdata", "data", "content"}},
     [TXBOX_ADOPT_HEADERS] = {"headers", {"headers"}},
-    [TXBOX_ADOPT_PUBLISHED] = {"published",
-                               {"published", "ispublished", "processed", "isprocessed", "sent",
-                                "issent", "dispatched", "publishedat", "processedat", "processedon",
-                                "sentat", "dispatchedat", "status", "state"}},
+    [TXBOX_ADOPT_PUBLISHED] = {"published"}, /* see flag.c */
     [TXBOX_ADOPT_ORDER] = {"order",
                            {"seq", "position", "createdat", "createdon", "occurredat", "occurredon",
-                            "insertedat", "timestamp"}},
+                            "insertedat", "timestamp", "created", "createddate", "createdtime",
+                            "creationtime", "creationdate", "publicationdate"}},
 };
+
+static bool is_called(const txbox_column *column, const char *name)
+{
+    size_t size = strlen(name);
+    return strncmp(column->plain, name, size) == 0 &&
+           txbox_word_is_in("|utc", column->plain + size);
+}
 
 static const txbox_column *usual_column(const txbox_adopt_table *table, const char *const *names,
                                         size_t *matches)
@@ -34,7 +40,7 @@ static const txbox_column *usual_column(const txbox_adopt_table *table, const ch
     *matches = 0;
     for (; *names != NULL; names++) {
         for (size_t i = 0; i < table->column_count; i++) {
-            if (strcmp(table->columns[i].plain, *names) == 0 && ++*matches == 1)
+            if (is_called(&table->columns[i], *names) && ++*matches == 1)
                 best = &table->columns[i];
         }
     }
@@ -55,7 +61,7 @@ static const txbox_column *named_column(const txbox_adopt_table *table, const ch
     return matches == 1 ? in_another_case : NULL;
 }
 
-/* A wrong guess at either of these loses messages in silence. */
+/* A wrong guess loses messages in silence. */
 static txbox_code check_guessed_id(const txbox_column *id, size_t matches, txbox_error *err)
 {
     if (matches > 1)
@@ -66,28 +72,6 @@ static txbox_code check_guessed_id(const txbox_column *id, size_t matches, txbox
                                "no index makes %s unique, and consumers apply an id only once; "
                                "give --id-column, with that name if it never repeats, or none",
                                id->quoted);
-    return TXBOX_OK;
-}
-
-static txbox_code check_guessed_flag(txbox_mapping *mapping, size_t matches, txbox_error *err)
-{
-    const txbox_column **flag = &mapping->columns[TXBOX_ADOPT_PUBLISHED];
-    size_t statuses;
-    const txbox_column *status =
-        usual_column(mapping->table, (const char *const[]){"status", "state", NULL}, &statuses);
-    if (statuses == 1 && mapping->wanted->pending_value != NULL)
-        *flag = status;
-    else if (status != NULL && (matches > 1 || status->kind == TXBOX_COLUMN_BOOL))
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "does %s say which rows to send? If so, give --pending-value and "
-                               "--published-value; if not, --published-column",
-                               status->quoted);
-    else if (*flag != NULL && (*flag)->kind == TXBOX_COLUMN_TIME &&
-             ((*flag)->has_default || !(*flag)->is_nullable))
-        return txbox_error_set(err, TXBOX_INVALID,
-                               "%s is set in new rows, so none would be sent; give "
-                               "--published-column with another name, or none",
-                               (*flag)->quoted);
     return TXBOX_OK;
 }
 
@@ -102,11 +86,12 @@ static txbox_code choose_column(txbox_mapping *mapping, txbox_adopt_part part, t
                                    usual[part].part, table->quoted, name);
         return TXBOX_OK;
     }
+    if (part == TXBOX_ADOPT_PUBLISHED)
+        return txbox_adopt_flag_guess(table, mapping->wanted, &mapping->columns[part], err);
     size_t matches;
     mapping->columns[part] = usual_column(table, usual[part].names, &matches);
-    if (part == TXBOX_ADOPT_ID)
-        return check_guessed_id(mapping->columns[part], matches, err);
-    return part == TXBOX_ADOPT_PUBLISHED ? check_guessed_flag(mapping, matches, err) : TXBOX_OK;
+    return part == TXBOX_ADOPT_ID ? check_guessed_id(mapping->columns[part], matches, err)
+                                  : TXBOX_OK;
 }
 
 static txbox_code choose_topic(txbox_mapping *mapping, txbox_error *err)
@@ -162,8 +147,11 @@ static txbox_code check_published(const txbox_mapping *mapping, txbox_error *err
                                column->quoted);
     bool is_flag = column->kind == TXBOX_COLUMN_BOOL || column->kind == TXBOX_COLUMN_TIME;
     bool has_values = pending != NULL && done != NULL && strcmp(pending, done) != 0;
-    if (has_values || (is_flag && pending == NULL && done == NULL))
+    if (has_values)
         return TXBOX_OK;
+    if (is_flag && pending == NULL && done == NULL)
+        return mapping->wanted->is_unchecked ? TXBOX_OK
+                                             : txbox_adopt_flag_check_new_rows(column, err);
     return txbox_error_set(err, TXBOX_INVALID,
                            "which values of %s mean what? Give --pending-value and another "
                            "--published-value, or --published-column none",
@@ -242,6 +230,19 @@ txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table 
         rc = choose_converter(&mapping->converters[TXBOX_ADOPT_PAYLOAD], "--value-converter",
                               wanted->value_converter, mapping->columns[TXBOX_ADOPT_PAYLOAD], err);
     return rc;
+}
+
+const txbox_column *txbox_mapping_possible_flag(const txbox_mapping *mapping)
+{
+    for (size_t i = mapping->table->column_count; i-- > 0;) {
+        const txbox_column *column = &mapping->table->columns[i];
+        bool is_used = false;
+        for (txbox_adopt_part part = 0; part < TXBOX_ADOPT_PARTS; part++)
+            is_used |= mapping->columns[part] == column;
+        if (!is_used && txbox_adopt_flag_could_be(column))
+            return column;
+    }
+    return NULL;
 }
 
 const char *txbox_mapping_part_name(txbox_adopt_part part)

@@ -25,6 +25,9 @@ typedef struct {
 txbox_code txbox_mapping_choose(txbox_mapping *mapping, const txbox_adopt_table *table,
                                 const txbox_adoption *wanted, txbox_error *err);
 
+/* A column that gives no part, and might say which rows were sent; or NULL. */
+const txbox_column *txbox_mapping_possible_flag(const txbox_mapping *mapping);
+
 const char *txbox_mapping_part_name(txbox_adopt_part part);
 
 /* A line for each part. */

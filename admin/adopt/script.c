@@ -12,6 +12,7 @@
 #include "admin/adopt/script.h"
 
 #include "admin/adopt/choices.h"
+#include "admin/adopt/flag.h"
 #include "core/base/memory.h"
 
 #include <stdio.h>
@@ -118,8 +119,8 @@ static void write_marking(script *s, const txbox_column *flag)
         add_literal(&s->published_value, s->conn, wanted->published_value);
     } else {
         bool is_bool = flag->kind == TXBOX_COLUMN_BOOL;
-        txbox_buffer_printf(&s->is_pending, ".%s IS %s", flag->quoted,
-                            is_bool ? "NOT TRUE" : "NULL");
+        txbox_buffer_printf(&s->is_pending, ".%s %s", flag->quoted,
+                            txbox_adopt_flag_pending_test(flag));
         txbox_buffer_printf(&s->published_value, is_bool ? "true" : "now()");
     }
 }

@@ -8,7 +8,7 @@ static void read_columns(txbox_adopt_table *table, const PGresult *rows)
 {
     table->column_count = (size_t)PQntuples(rows);
     table->columns = txbox_alloc(table->column_count + 1, sizeof *table->columns);
-    for (int row = 0; row < PQntuples(rows); row++)
+    for (int row = 0; row < PQntuples(rows); row++) {
         table->columns[row] = (txbox_column){
             .name = txbox_row_text(rows, row, 0),
             .quoted = txbox_row_text(rows, row, 1),
@@ -18,7 +18,14 @@ static void read_columns(txbox_adopt_table *table, const PGresult *rows)
             .is_partition_key = txbox_row_bool(rows, row, 5),
             .has_default = txbox_row_bool(rows, row, 6),
             .can_repeat = txbox_row_bool(rows, row, 7),
+            .type = txbox_row_text(rows, row, 8),
+            .constant_default = txbox_row_text(rows, row, 9),
+            .labels = txbox_row_text(rows, row, 10),
+            .checks = txbox_row_text(rows, row, 11),
         };
+        if (txbox_row_bool(rows, row, 12))
+            table->flag = &table->columns[row];
+    }
 }
 
 txbox_code txbox_adopt_table_load(txbox_adopt_table *table, txbox_db *db, const char *name,
@@ -53,10 +60,10 @@ void txbox_adopt_table_free(txbox_adopt_table *table)
     PQclear(table->results[1]);
 }
 
-txbox_code txbox_adopt_table_has_rows(const txbox_adopt_table *table, txbox_db *db, bool *has_rows,
-                                      txbox_error *err)
+txbox_code txbox_adopt_table_has_rows(const txbox_adopt_table *table, const char *condition,
+                                      txbox_db *db, bool *has_rows, txbox_error *err)
 {
-    char *sql = txbox_format("SELECT EXISTS (SELECT FROM %s)", table->quoted);
+    char *sql = txbox_format("SELECT EXISTS (SELECT FROM %s WHERE %s)", table->quoted, condition);
     PGresult *rows = NULL;
     txbox_code rc = txbox_db_query(db, &rows, err, sql);
     *has_rows = rc == TXBOX_OK && txbox_row_bool(rows, 0, 0);

@@ -14,10 +14,14 @@ typedef enum {
 typedef struct {
     const char *name;
     const char *quoted; /* for SQL */
-    const char *plain;  /* in lower case, without underscores */
+    const char *plain;  /* in lower case, with no underscore, dash or space */
     txbox_column_kind kind;
     bool is_nullable, is_partition_key, has_default;
-    bool can_repeat; /* rows are told apart by something else */
+    bool can_repeat;              /* rows are told apart by something else */
+    const char *type;             /* for SQL, with no length */
+    const char *constant_default; /* as text; or NULL */
+    const char *labels;           /* of an enum, as a list to show; or NULL */
+    const char *checks;           /* SQL for the CHECKs on it alone; or NULL */
 } txbox_column;
 
 typedef struct {
@@ -28,7 +32,8 @@ typedef struct {
     bool has_heirs; /* by INHERITS; unlike partitions, they do not get its triggers */
     txbox_column *columns;
     size_t column_count;
-    PGresult *results[2]; /* own the strings */
+    const txbox_column *flag; /* that its triggers mark; or NULL */
+    PGresult *results[2];     /* own the strings */
 } txbox_adopt_table;
 
 /* Whatever it returns, `table` is to be freed. */
@@ -36,5 +41,6 @@ txbox_code txbox_adopt_table_load(txbox_adopt_table *table, txbox_db *db, const 
                                   txbox_error *err);
 void txbox_adopt_table_free(txbox_adopt_table *table);
 
-txbox_code txbox_adopt_table_has_rows(const txbox_adopt_table *table, txbox_db *db, bool *has_rows,
-                                      txbox_error *err);
+/* `condition` is SQL. */
+txbox_code txbox_adopt_table_has_rows(const txbox_adopt_table *table, const char *condition,
+                                      txbox_db *db, bool *has_rows, txbox_error *err);

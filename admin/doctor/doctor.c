@@ -1,9 +1,11 @@
 #include "admin/doctor/doctor.h"
 
+#include "admin/adopt/inspect.h"
 #include "admin/doctor/doctor.sql.h"
 #include "admin/doctor/fetch.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
+#include "core/base/options.h"
 #include "core/broker/inspect.h"
 #include "core/store/db_json.h"
 #include "core/store/row.h"
@@ -66,6 +68,25 @@ static void check_libraries(json_t *findings)
     free(text);
 }
 
+/* An earlier version may have stored what this one refuses. */
+static void check_live_settings(txbox_db *db, json_t *findings)
+{
+    PGresult *rows = NULL;
+    txbox_error err;
+    if (txbox_db_query(db, &rows, &err, sql_live_settings) != TXBOX_OK)
+        note_unchecked(findings, "live settings", &err);
+    txbox_options *trial = txbox_options_new();
+    for (int row = 0; row < PQntuples(rows); row++) {
+        if (txbox_options_assign(trial, TXBOX_FROM_LIVE, txbox_row_text(rows, row, 0),
+                                 txbox_row_text(rows, row, 1), txbox_row_text(rows, row, 2),
+                                 &err) != TXBOX_OK)
+            note(findings, TXBOX_FINDING_WARNING, "live settings", err.text,
+                 "Set it again with `txbox config set`.");
+    }
+    txbox_options_free(trial);
+    PQclear(rows);
+}
+
 /* True if the schema can be used. */
 static bool check_database(txbox_db *db, json_t *findings)
 {
@@ -89,6 +110,7 @@ static bool check_database(txbox_db *db, json_t *findings)
     note(findings, TXBOX_FINDING_OK, "schema", "up to date", NULL);
     run_check(db, "privileges", sql_check_privileges, findings);
     run_check(db, "routes", sql_check_work, findings);
+    check_live_settings(db, findings);
     return true;
 }
 
@@ -141,9 +163,12 @@ json_t *txbox_doctor(const txbox_settings *settings)
 
     txbox_db *db = txbox_db_new(settings, "txbox doctor");
     txbox_error err;
-    if (check_database(db, findings) &&
-        txbox_db_query_json(db, &routes, &err, sql_broker_work) != TXBOX_OK)
-        note_unchecked(findings, "topics", &err);
+    if (check_database(db, findings)) {
+        if (txbox_db_query_json(db, &routes, &err, sql_broker_work) != TXBOX_OK)
+            note_unchecked(findings, "topics", &err);
+        if (txbox_adopted_inspect(db, add_finding, findings, &err) != TXBOX_OK)
+            note_unchecked(findings, "adopted tables", &err);
+    }
     txbox_db_free(db);
 
     for (size_t i = 0; i < MAX(json_array_size(routes), 1); i++)

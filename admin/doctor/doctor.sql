@@ -62,6 +62,11 @@ SELECT 1, 'versions', 'instances run ' || string_agg(DISTINCT version, ' and '),
        'Finish the upgrade; `txbox status` shows which is which.'
 FROM txbox.instances WHERE state <> 'down' HAVING count(DISTINCT version) > 1;
 
+-- name: live_settings
+SELECT 'for ' || target, name, value
+FROM (SELECT assignments FROM txbox.settings_version ORDER BY version DESC LIMIT 1) latest,
+     jsonb_to_recordset(assignments) assignment (target text, name text, value text);
+
 -- name: broker_work
 -- For each route: the topics and consumers that its broker should have.
 WITH topics AS (
