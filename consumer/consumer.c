@@ -52,6 +52,7 @@ void txbox_consumer_free(txbox_consumer *consumer)
     txbox_options_free(consumer->options);
     free(consumer->handlers);
     free(consumer->topics);
+    free(consumer->first_name);
     free(consumer->name);
     free(consumer);
 }

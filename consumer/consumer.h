@@ -47,6 +47,8 @@ struct txbox_consumer {
 
     bool is_prepared;
     _Atomic int64_t owner; /* its id in txbox.owner; 0 until it has registered */
+    char *first_name;      /* as registered before any rename; NULL until then */
+    bool has_legacy_keys;  /* it makes calls, and ran under 0.1 */
     atomic_bool is_stopping;
     txbox_waker waker; /* of the thread that runs it */
 };

@@ -8,21 +8,24 @@ static bool is_applied(const txbox_job *job)
 
 static void queue_unclaim(const txbox_group *group, int64_t owner)
 {
-    txbox_array ids = {0}, conflicts = {0};
+    txbox_array topics = {0}, ids = {0}, conflicts = {0};
     for (size_t i = 0; i < group->count; i++) {
         const txbox_job *job = group->jobs[i];
         if (job->number == 0 &&
             (job->fate == TXBOX_FATE_OPEN || job->fate == TXBOX_FATE_PUT_BACK)) {
+            txbox_array_add_bytea(&topics, job->message->topic);
             txbox_array_add_bytea(&ids, job->message->id);
             txbox_array_add_bigint(&conflicts, job->conflicts ? job->digest : 0);
         }
     }
     if (ids.count > 0)
         txbox_pipeline_queue(group->session->pipeline, TXBOX_BY_TXBOX,
-                             "SELECT txbox.unclaim_ids($1, $2::bytea[], $3::bigint[])", owner,
-                             txbox_array_value(&ids), txbox_array_value(&conflicts));
+                             "SELECT txbox.unclaim_ids($1, $2::bytea[], $3::bytea[], $4::bigint[])",
+                             owner, txbox_array_value(&topics), txbox_array_value(&ids),
+                             txbox_array_value(&conflicts));
     txbox_array_free(&conflicts);
     txbox_array_free(&ids);
+    txbox_array_free(&topics);
 }
 
 static void queue_applied(const txbox_group *group, int64_t owner)
@@ -33,14 +36,13 @@ static void queue_applied(const txbox_group *group, int64_t owner)
         if (job->number != 0 && is_applied(job))
             txbox_array_add_bigint(&numbers, job->number);
         if (job->has_calls && is_applied(job))
-            txbox_pipeline_queue(group->session->pipeline, TXBOX_BY_TXBOX,
-                                 "SELECT txbox.forget_calls($1, ARRAY[txbox.claim_id($2)])", owner,
-                                 txbox_bytes_value(job->message->id));
+            txbox_pipeline_queue(
+                group->session->pipeline, TXBOX_BY_TXBOX, "SELECT txbox.forget_calls($1, $2, $3)",
+                owner, txbox_bytes_value(job->message->topic), txbox_bytes_value(job->message->id));
         if (job->fate == TXBOX_FATE_DEGRADED)
-            txbox_pipeline_queue(group->session->pipeline, TXBOX_BY_TXBOX,
-                                 "UPDATE txbox.claim SET degraded = true "
-                                 "WHERE owner = $1 AND id = txbox.claim_id($2)",
-                                 owner, txbox_bytes_value(job->message->id));
+            txbox_pipeline_queue(
+                group->session->pipeline, TXBOX_BY_TXBOX, "SELECT txbox.mark_degraded($1, $2, $3)",
+                owner, txbox_bytes_value(job->message->topic), txbox_bytes_value(job->message->id));
     }
     if (numbers.count > 0) {
         txbox_parking_queue_unpark(group->session->db, owner, &numbers);

@@ -9,9 +9,9 @@
 enum { SLACK_MS = 3000 };
 
 typedef struct {
-    txbox_array ids, digests, keys;
+    txbox_array topics, ids, digests, keys;
     txbox_array numbers, failed_ats;
-    PGresult *begun, *repeats, *held, *next_up, *with_calls;
+    PGresult *begun, *repeats, *held, *next_up, *with_calls, *predating;
 } opening;
 
 static void list_jobs(const txbox_group *group, opening *o)
@@ -21,13 +21,14 @@ static void list_jobs(const txbox_group *group, opening *o)
         txbox_job *job = group->jobs[i];
         if (job->conflicts)
             txbox_job_drop_ruling(job);
-        job->conflicts = job->has_calls = false;
+        job->conflicts = job->has_calls = job->predates_upgrade = false;
         job->fate = job->number != 0 ? TXBOX_FATE_STALE : TXBOX_FATE_OPEN;
         if (job->number != 0) {
             txbox_array_add_bigint(&o->numbers, job->number);
             txbox_array_add_bigint(&o->failed_ats, job->failed_at_us);
             continue;
         }
+        txbox_array_add_bytea(&o->topics, job->message->topic);
         txbox_array_add_bytea(&o->ids, job->message->id);
         txbox_array_add_bigint(&o->digests, job->digest);
         if (job->key_hash != 0 && job->key_hash != last_key)
@@ -41,10 +42,11 @@ static void queue_locks(const txbox_group *group, opening *o)
     txbox_pipeline *pipeline = group->session->pipeline;
     int64_t owner = group->session->consumer->owner;
     if (o->ids.count > 0) {
-        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                             "SELECT * FROM txbox.claim_ids($1, $2::bytea[], $3::bigint[], $4)",
-                             owner, txbox_array_value(&o->ids), txbox_array_value(&o->digests),
-                             group->session->expects_repeats);
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX,
+            "SELECT * FROM txbox.claim_ids($1, $2::bytea[], $3::bytea[], $4::bigint[], $5)", owner,
+            txbox_array_value(&o->topics), txbox_array_value(&o->ids),
+            txbox_array_value(&o->digests), group->session->expects_repeats);
         txbox_pipeline_keep(pipeline, &o->repeats);
     }
     if (o->keys.count > 0) {
@@ -54,24 +56,45 @@ static void queue_locks(const txbox_group *group, opening *o)
     }
     if (o->numbers.count > 0) {
         txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                             "SELECT txbox.lock_parked($1, $2::bigint[], $3::bigint[])", owner,
+                             "SELECT txbox.lock_next_parked($1, $2::bigint[], $3::bigint[])", owner,
                              txbox_array_value(&o->numbers), txbox_array_value(&o->failed_ats));
         txbox_pipeline_keep(pipeline, &o->next_up);
     }
 }
 
 /* After the locks, which an earlier attempt held for as long as it could begin a call. */
-static void queue_call_check(const txbox_group *group, opening *o)
+static void queue_call_checks(const txbox_group *group, opening *o)
 {
-    txbox_session *session = group->session;
-    txbox_array ids = {0};
-    for (size_t i = 0; i < group->count; i++)
-        txbox_array_add_bytea(&ids, group->jobs[i]->message->id);
-    txbox_pipeline_queue(session->pipeline, TXBOX_BY_TXBOX,
-                         "SELECT txbox.ids_with_calls($1, $2::bytea[])",
-                         (int64_t)session->consumer->owner, txbox_array_value(&ids));
-    txbox_pipeline_keep(session->pipeline, &o->with_calls);
+    txbox_pipeline *pipeline = group->session->pipeline;
+    const txbox_consumer *consumer = group->session->consumer;
+    txbox_array topics = {0}, ids = {0}, numbers = {0}, times = {0};
+    for (size_t i = 0; i < group->count; i++) {
+        const txbox_job *job = group->jobs[i];
+        txbox_array_add_bytea(&topics, job->message->topic);
+        txbox_array_add_bytea(&ids, job->message->id);
+        txbox_array_add_bigint(&numbers, job->number);
+        txbox_array_add_bigint(&times, job->message->published_at_us);
+    }
+    if (consumer->records_calls) {
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX, "SELECT txbox.ids_with_calls($1, $2::bytea[], $3::bytea[])",
+            (int64_t)consumer->owner, txbox_array_value(&topics), txbox_array_value(&ids));
+        txbox_pipeline_keep(pipeline, &o->with_calls);
+    }
+    if (consumer->has_legacy_keys) {
+        txbox_pipeline_queue(
+            pipeline, TXBOX_BY_TXBOX,
+            "SELECT n FROM unnest($2::bytea[], $3::bytea[], $4::bigint[], $5::bigint[]) "
+            "WITH ORDINALITY message (topic, id, number, published_us, n) "
+            "WHERE txbox.predates_upgrade($1, topic, id, number, published_us)",
+            (int64_t)consumer->owner, txbox_array_value(&topics), txbox_array_value(&ids),
+            txbox_array_value(&numbers), txbox_array_value(&times));
+        txbox_pipeline_keep(pipeline, &o->predating);
+    }
+    txbox_array_free(&topics);
     txbox_array_free(&ids);
+    txbox_array_free(&numbers);
+    txbox_array_free(&times);
 }
 
 static void queue_opening(const txbox_group *group, opening *o)
@@ -86,8 +109,8 @@ static void queue_opening(const txbox_group *group, opening *o)
                          TXBOX_SHARED_LOCK_TIMEOUT);
     txbox_pipeline_keep(pipeline, &o->begun);
     queue_locks(group, o);
-    if (group->session->consumer->records_calls)
-        queue_call_check(group, o);
+    if (group->session->consumer->records_calls || group->session->consumer->has_legacy_keys)
+        queue_call_checks(group, o);
     /* Within the deadline, which can only be enforced by dropping the connection. */
     if (group->count == 1)
         txbox_pipeline_queue(
@@ -122,10 +145,13 @@ static void read_answers(txbox_group *group, const opening *o)
         group->held[group->held_count++] = txbox_row_int(o->held, row, 0);
     for (int row = 0; row < PQntuples(o->with_calls); row++)
         group->jobs[txbox_row_int(o->with_calls, row, 0) - 1]->has_calls = true;
+    for (int row = 0; row < PQntuples(o->predating); row++)
+        group->jobs[txbox_row_int(o->predating, row, 0) - 1]->predates_upgrade = true;
 }
 
 static void opening_free(opening *o)
 {
+    txbox_array_free(&o->topics);
     txbox_array_free(&o->ids);
     txbox_array_free(&o->digests);
     txbox_array_free(&o->keys);
@@ -136,6 +162,7 @@ static void opening_free(opening *o)
     PQclear(o->held);
     PQclear(o->next_up);
     PQclear(o->with_calls);
+    PQclear(o->predating);
 }
 
 txbox_code txbox_group_open(txbox_group *group)

@@ -1,5 +1,6 @@
 #include "consumer/housekeeper.h"
 
+#include "consumer/guard/state.h"
 #include "consumer/housekeeper.sql.h"
 #include "consumer/retries.h"
 #include "core/base/clock.h"
@@ -46,8 +47,17 @@ txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox
         txbox_array_add_text(&topics, consumer->topics[i]);
 
     PGresult *rows = NULL;
-    txbox_code rc = txbox_trip_query(db, &rows, err, sql_register_consumer, consumer->name,
-                                     txbox_array_value(&topics), settings.claim_retention_ms);
+    txbox_trip_begin(db);
+    txbox_db_queue(db, sql_register_consumer, consumer->name, txbox_array_value(&topics),
+                   settings.claim_retention_ms);
+    txbox_db_queue(db, sql_prepare_consumer, consumer->name);
+    txbox_trip_send(db);
+    txbox_code rc = txbox_trip_finish(db, &rows, err);
+    if (rc == TXBOX_OK && consumer->first_name == NULL) {
+        consumer->first_name = txbox_strdup(txbox_row_text(rows, 0, 1));
+        consumer->has_legacy_keys =
+            txbox_row_bool(rows, 0, 2) && consumer->guards->dependencies != NULL;
+    }
     if (rc == TXBOX_OK)
         consumer->owner = txbox_row_int(rows, 0, 0);
     PQclear(rows);

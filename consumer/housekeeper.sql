@@ -6,8 +6,13 @@ SELECT txbox.owner_id('consumer', $1), $2::text[], retention,
 FROM (SELECT $3::bigint * interval '1 ms' AS retention) given
 ON CONFLICT (owner) DO UPDATE
 SET topics = excluded.topics, claim_retention = excluded.claim_retention,
-    behind_until = excluded.behind_until
-RETURNING owner;
+    behind_until = excluded.behind_until;
+
+-- name: prepare_consumer
+SELECT id, coalesce(first_name, name), upgraded_at IS NOT NULL,
+       ARRAY(SELECT txbox.topic_scope(owner, convert_to(topic, 'UTF8'))
+             FROM txbox.consumer, unnest(topics) topic WHERE owner = id ORDER BY topic)
+FROM txbox.owner WHERE kind = 'consumer' AND name = $1;
 
 -- name: report_behind
 UPDATE txbox.consumer

@@ -15,7 +15,7 @@ static txbox_job *job_new(const txbox_consumer *consumer, txbox_message *msg)
     job->message = msg;
     job->handler = txbox_consumer_find_handler(consumer, msg);
     job->key_hash = txbox_message_key_hash(msg);
-    job->id_hash = txbox_digest(msg->id);
+    job->id_hash = txbox_message_id_hash(msg);
     return job;
 }
 

@@ -71,7 +71,8 @@ typedef struct txbox_job {
     /* In the latest transaction. Provisional until that commits. */
     txbox_fate fate;
     bool conflicts;
-    bool has_calls; /* on record, from this attempt or an earlier one */
+    bool has_calls;        /* on record, from this attempt or an earlier one */
+    bool predates_upgrade; /* 0.1 may have made calls for it */
 
     struct txbox_line *line;
     struct txbox_job *prev, *next;

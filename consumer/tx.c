@@ -145,6 +145,11 @@ void txbox_tx_note_call(txbox_tx *tx)
     tx->job->has_calls = true;
 }
 
+bool txbox_tx_predates_upgrade(const txbox_tx *tx)
+{
+    return tx->job->predates_upgrade;
+}
+
 void txbox_tx_pause_watch(txbox_tx *tx)
 {
     txbox_watch_end(tx->session->watch);

@@ -22,6 +22,9 @@ int64_t txbox_tx_failing_ms(const txbox_tx *tx);
 bool txbox_tx_has_calls(const txbox_tx *tx);
 void txbox_tx_note_call(txbox_tx *tx);
 
+/* Whether 0.1 may have made calls for the message. */
+bool txbox_tx_predates_upgrade(const txbox_tx *tx);
+
 /* Runs the statements so far. False if the attempt has stopped. */
 bool txbox_tx_flush(txbox_tx *tx);
 

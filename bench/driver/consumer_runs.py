@@ -60,6 +60,8 @@ def consumer(rig: Rig, db: Database, topic: Topic, settings: Settings) -> Contex
     own = {f"TXBOX_{name.upper()}": value for name, value in settings.items() if name != "handler"}
     if topic.load.broker == "rabbitmq":
         own |= {"TXBOX_RABBITMQ_DECLARE": "false", "TXBOX_RABBITMQ_QUEUE": topic.name}
+    # The old claims were made before the topic had its name.
+    db.sql(f"UPDATE txbox.claim_scope SET topic = '{topic.name}' WHERE topic = 'bench'")
     arguments = {"name": "bench", "handler": settings.get("handler", "update")}
     return running(*topic.command("consume", arguments),
                    env={**rig.txbox_settings(db, topic.load), **own})

@@ -6,7 +6,6 @@
 #include "core/resilience/retry_after.h"
 
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -16,35 +15,8 @@ const char *txbox_call_outcome_name(txbox_call_outcome outcome)
     return names[outcome - TXBOX_CALL_SUCCESS];
 }
 
-/* Services remember these keys, so the recipe must never change. */
-static void derive_key(txbox_call *call, uint32_t ordinal)
-{
-    const txbox_bytes parts[] = {
-        txbox_bytes_of(txbox_tx_handler(call->tx)->consumer->name),
-        txbox_tx_message(call->tx)->id,
-        txbox_bytes_of(call->dependency->name),
-        txbox_bytes_of(call->request->name),
-    };
-    txbox_buffer input = {0};
-    for (size_t i = 0; i < TXBOX_LENGTH(parts); i++) {
-        txbox_buffer_add_u32(&input, (uint32_t)parts[i].size);
-        txbox_buffer_add(&input, parts[i].data, parts[i].size);
-    }
-    txbox_buffer_add_u32(&input, ordinal);
-    unsigned char hash[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)input.data, input.size, hash);
-    txbox_buffer_free(&input);
-
-    /* Version 4, the only one that some services accept. */
-    hash[6] = (hash[6] & 0x0f) | 0x40;
-    hash[8] = (hash[8] & 0x3f) | 0x80;
-    char *next = call->key;
-    for (int i = 0; i < 16; i++)
-        next += sprintf(next, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", hash[i]);
-}
-
 void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,
-                     const txbox_request *request, uint32_t ordinal)
+                     const txbox_request *request)
 {
     *call = (txbox_call){.tx = tx, .dependency = dependency, .request = request};
     pthread_mutex_lock(&dependency->gate.lock);
@@ -53,7 +25,6 @@ void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependenc
     pthread_mutex_unlock(&dependency->gate.lock);
     if (dependency->gate.consumer->guards->is_rehearsing)
         call->settings.limit_rate = 0;
-    derive_key(call, ordinal);
 }
 
 txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,

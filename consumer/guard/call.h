@@ -21,9 +21,9 @@ struct txbox_call {
 
 const char *txbox_call_outcome_name(txbox_call_outcome outcome);
 
-/* `ordinal` is the number of the attempt's earlier calls with this dependency and name. */
+/* All but its key: see call_key.h. */
 void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,
-                     const txbox_request *request, uint32_t ordinal);
+                     const txbox_request *request);
 
 /* Gives `run` up to `time_ms`. */
 txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,

@@ -8,7 +8,7 @@ enum { OUTAGE_DELAY_MAX_MS = 30 * 1000 }; /* so that work resumes soon after one
 
 static int64_t message_hash(const txbox_tx *tx)
 {
-    return txbox_gate_id_hash(txbox_tx_message(tx));
+    return txbox_message_id_hash(txbox_tx_message(tx));
 }
 
 static bool is_last_attempt(const txbox_call *call, txbox_blame blame)

@@ -1,6 +1,7 @@
 /* A call's way: the gate, its record, its deadline, the call, and then who pays for a failure.
  * Nothing is retried here. A failed call ends the attempt, and the message comes back from parking.
  */
+#include "consumer/guard/call_key.h"
 #include "consumer/guard/charge.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
@@ -232,8 +233,8 @@ const txbox_reply *txbox_dependency_call(txbox_tx *tx, const char *name,
     LL_FOREACH (running->answered, earlier)
         ordinal += earlier->dependency == dependency && strcmp(earlier->name, request->name) == 0;
     txbox_call call;
-    txbox_call_init(&call, tx, dependency, request, ordinal);
-    return pass_gate(&call);
+    txbox_call_init(&call, tx, dependency, request);
+    return txbox_call_derive_key(&call, ordinal) ? pass_gate(&call) : end_attempt(TXBOX_RETRY);
 }
 
 txbox_outcome txbox_calls_run(txbox_calls *calls, txbox_tx *tx, txbox_handler_fn handle)

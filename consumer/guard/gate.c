@@ -6,8 +6,6 @@
 #include "core/base/memory.h"
 #include "core/base/setting_table.h"
 
-#include <xxhash.h>
-
 static const struct {
     const char *reason;
     const char *awaited;
@@ -57,11 +55,6 @@ int64_t txbox_gate_now_us(const txbox_gate *gate)
     return txbox_now_us() + gate->consumer->guards->clock_ahead_us;
 }
 
-int64_t txbox_gate_id_hash(const txbox_message *msg)
-{
-    return (int64_t)XXH3_64bits(msg->id.data, msg->id.size);
-}
-
 static bool guards_dependency(const txbox_gate *gate)
 {
     return gate->series.in_flight != NULL;
@@ -77,7 +70,7 @@ txbox_log_context txbox_gate_log_context(const txbox_gate *gate, const txbox_tx 
 static int64_t key_of(const txbox_ticket *ticket)
 {
     const txbox_message *msg = txbox_tx_message(ticket->tx);
-    return msg->key.data ? txbox_message_key_hash(msg) : txbox_gate_id_hash(msg);
+    return msg->key.data ? txbox_message_key_hash(msg) : txbox_message_id_hash(msg);
 }
 
 static txbox_breaker_rules rules_of(const txbox_settings *settings)

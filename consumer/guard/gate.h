@@ -86,6 +86,3 @@ txbox_log_context txbox_gate_log_context(const txbox_gate *gate, const txbox_tx 
 
 /* What every gate of a consumer goes by: txbox_now_us(), unless a test has advanced it. */
 int64_t txbox_gate_now_us(const txbox_gate *gate);
-
-/* Stands for a message, whatever its key. */
-int64_t txbox_gate_id_hash(const txbox_message *msg);

@@ -123,6 +123,7 @@ txbox_intent_state txbox_intent_begin(txbox_intent *intent, txbox_call *call, bo
     if (rc == TXBOX_OK) {
         txbox_tx_note_call(tx);
         rc = txbox_trip_query(intent->db, &rows, &err, sql_begin_call, owner,
+                              txbox_bytes_value(txbox_tx_message(tx)->topic),
                               txbox_bytes_value(txbox_tx_message(tx)->id), call->key,
                               call->dependency->name, call->request->name, intent->xact, intends);
         /* The intent may have committed all the same, for a call that will not be made. */
@@ -196,7 +197,9 @@ bool txbox_intent_clears(txbox_tx *tx)
     txbox_error err;
     if (catch_up(tx, db, &err) != TXBOX_OK ||
         txbox_trip_query(db, &rows, &err, sql_find_doubt, (int64_t)consumer_of(tx)->owner,
-                         txbox_bytes_value(txbox_tx_message(tx)->id)) != TXBOX_OK) {
+                         txbox_bytes_value(txbox_tx_message(tx)->topic),
+                         txbox_bytes_value(txbox_tx_message(tx)->id),
+                         txbox_tx_predates_upgrade(tx)) != TXBOX_OK) {
         txbox_tx_fail(tx, &err);
         return false;
     }

@@ -39,13 +39,21 @@ txbox_message *txbox_message_copy(const txbox_message *view)
     return msg;
 }
 
+static int64_t hash_with_topic(const txbox_message *msg, txbox_bytes field)
+{
+    uint64_t topic_hash = XXH3_64bits(msg->topic.data, msg->topic.size);
+    uint64_t hash = XXH3_64bits_withSeed(field.data, field.size, topic_hash) >> 1;
+    return hash != 0 ? (int64_t)hash : 1;
+}
+
 int64_t txbox_message_key_hash(const txbox_message *msg)
 {
-    if (msg->key.data == NULL)
-        return 0;
-    uint64_t topic_hash = XXH3_64bits(msg->topic.data, msg->topic.size);
-    uint64_t hash = XXH3_64bits_withSeed(msg->key.data, msg->key.size, topic_hash) >> 1;
-    return hash != 0 ? (int64_t)hash : 1;
+    return msg->key.data != NULL ? hash_with_topic(msg, msg->key) : 0;
+}
+
+int64_t txbox_message_id_hash(const txbox_message *msg)
+{
+    return hash_with_topic(msg, msg->id);
 }
 
 static void pack(txbox_buffer *packed, txbox_bytes bytes)

@@ -28,6 +28,9 @@ size_t txbox_message_size(const txbox_message *msg);
  * It is stored, so it must never change. A collision only makes two keys wait for each other. */
 int64_t txbox_message_key_hash(const txbox_message *msg);
 
+/* Stands for the message: a hash of its topic and id. Never 0. */
+int64_t txbox_message_id_hash(const txbox_message *msg);
+
 typedef struct {
     txbox_bytes name;
     txbox_bytes value; /* Kafka allows an absent one */

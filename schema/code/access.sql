@@ -51,8 +51,10 @@ INSERT INTO txbox.access VALUES
 
     ('consumer',           '',   'r',    'raw',   'r'),
     ('claim',              '',   '',     'rawd',  'raw'),
+    ('claim_scope',        '',   '',     'rad',   'ra'),
     ('mark',               '',   '',     'rawd',  'r'),
     ('call',               '',   '',     'rawd',  'r'),
+    ('legacy_key',         '',   '',     'rad',   'r'),
     ('bucket',             '',   '',     'rawd',  'r'),
 
     ('instance',           '',   'rawd', 'rawd',  'r'),

@@ -1,39 +1,49 @@
 -- Calls outside the database, and token buckets that instances share.
 
+-- A message's calls on record. One that 0.1 recorded has no topic, and so may be its own.
+CREATE OR REPLACE FUNCTION txbox.calls_of(owner_id int, message_topic bytea, message_id bytea)
+RETURNS SETOF txbox.call
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM txbox.call
+    WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND (topic = message_topic) IS NOT FALSE
+$$;
+
 -- The positions (from 1) of the messages that have a call on record.
-CREATE OR REPLACE FUNCTION txbox.ids_with_calls(owner_id int, ids bytea[]) RETURNS SETOF bigint
+CREATE OR REPLACE FUNCTION txbox.ids_with_calls(owner_id int, topics bytea[], ids bytea[])
+RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
-    SELECT n FROM unnest(ids) WITH ORDINALITY message (id, n),
-    LATERAL (SELECT FROM txbox.call
-             WHERE owner = owner_id AND call.id = txbox.claim_id(message.id) LIMIT 1) found;
+    SELECT n FROM unnest(topics, ids) WITH ORDINALITY message (topic, id, n),
+    LATERAL (SELECT FROM txbox.calls_of(owner_id, message.topic, message.id) LIMIT 1) found;
 END $$;
 
-CREATE OR REPLACE FUNCTION txbox.forget_calls(owner_id int, claim_ids bytea[]) RETURNS void
+-- Of a message that has been applied. A record with no topic may be another message's, and stays.
+CREATE OR REPLACE FUNCTION txbox.forget_calls(owner_id int, message_topic bytea, message_id bytea)
+RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    DELETE FROM txbox.call WHERE owner = owner_id AND id = ANY (claim_ids);
+    DELETE FROM txbox.call
+    WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND topic = message_topic;
 END $$;
 
 -- An override covers the call that was reported in doubt, and not the one that it lets through.
-CREATE OR REPLACE FUNCTION txbox.call_is_overridden(
-    owner_id int, message_id bytea, began_at timestamptz)
-RETURNS boolean
+CREATE OR REPLACE FUNCTION txbox.call_is_overridden(owner_id int, message_topic bytea, message_id bytea,
+                                                    began_at timestamptz) RETURNS boolean
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     SELECT EXISTS (
         SELECT FROM txbox.parked, jsonb_array_elements(history) setback
-        WHERE owner = owner_id AND id = message_id AND overridden
+        WHERE owner = owner_id AND topic = message_topic AND id = message_id AND overridden
           AND setback ->> 'reason' = 'in_doubt' AND (setback ->> 'at')::timestamptz > began_at)
 $$;
 
 -- Says what is known of a call: 'success' or 'refused' with the reply, 'in_doubt', or 'new'.
 -- With `intends`, a new one is recorded as about to be made.
 CREATE OR REPLACE FUNCTION txbox.begin_call(
-    owner_id int, message_id bytea, call_key uuid, dependency_name text, call_name text,
-    attempt xid8, intends boolean, OUT verdict text, OUT stored_reply bytea)
+    owner_id int, message_topic bytea, message_id bytea, call_key uuid, dependency_name text,
+    call_name text, attempt xid8, intends boolean, OUT verdict text, OUT stored_reply bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     claim bytea := txbox.claim_id(message_id);
@@ -41,17 +51,20 @@ DECLARE
 BEGIN
     SELECT * INTO earlier FROM txbox.call
     WHERE owner = owner_id AND id = claim AND key = call_key FOR UPDATE;
+    IF FOUND AND earlier.topic IS NULL THEN
+        UPDATE txbox.call SET topic = message_topic
+        WHERE owner = owner_id AND id = claim AND key = call_key;
+    END IF;
 
     -- A refusal did nothing, so it can be asked again, unless a later call has built on it.
     IF earlier.outcome = 'success' OR earlier.outcome = 'refused' AND EXISTS (
-        SELECT FROM txbox.call
-        WHERE owner = owner_id AND id = claim AND began_at > earlier.began_at
-          AND outcome IS DISTINCT FROM 'refused')
+        SELECT FROM txbox.calls_of(owner_id, message_topic, message_id)
+        WHERE began_at > earlier.began_at AND outcome IS DISTINCT FROM 'refused')
     THEN
         verdict := earlier.outcome;
         stored_reply := earlier.reply;
     ELSIF earlier.key IS NOT NULL AND earlier.outcome IS NULL
-        AND NOT txbox.call_is_overridden(owner_id, message_id, earlier.began_at)
+        AND NOT txbox.call_is_overridden(owner_id, message_topic, message_id, earlier.began_at)
     THEN
         verdict := 'in_doubt';
     ELSE
@@ -67,8 +80,8 @@ BEGIN
     IF earlier.key IS NOT NULL THEN
         DELETE FROM txbox.call WHERE owner = owner_id AND id = claim AND key = call_key;
     END IF;
-    INSERT INTO txbox.call (owner, id, key, dependency, name, xact)
-    VALUES (owner_id, claim, call_key, dependency_name, call_name, attempt)
+    INSERT INTO txbox.call (owner, topic, id, key, dependency, name, xact)
+    VALUES (owner_id, message_topic, claim, call_key, dependency_name, call_name, attempt)
     ON CONFLICT DO NOTHING;
 
     -- A process that was frozen may have lost its message to another, which has made the call.

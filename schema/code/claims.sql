@@ -1,4 +1,4 @@
--- Claims: the ids that each consumer has applied or parked.
+-- Claims: the ids that each consumer has applied or parked, topic by topic.
 --
 -- A claim is also the lock of a key that is not held. An owner reaches a message only after it has
 -- claimed, or seen the committed claim of, every earlier one of that key; and it looks for held keys
@@ -10,23 +10,72 @@ CREATE OR REPLACE FUNCTION txbox.conflict_id(id bytea, digest bigint) RETURNS by
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '\x00'::bytea || sha256(id) || int8send(digest);
 
--- Claims ids, and returns the positions (from 1) of those that were already claimed. A digest of 0
--- is none. Sorting keeps two owners from a deadlock.
-CREATE OR REPLACE FUNCTION txbox.claim_ids(
-    owner_id int, ids bytea[], digests bigint[], expect_repeats boolean)
+-- The scope of a consumer's claims on a topic. Others wait for the transaction that makes one, so
+-- a consumer makes those of its topics as it starts.
+CREATE OR REPLACE FUNCTION txbox.topic_scope(owner_id int, message_topic bytea) RETURNS int
+LANGUAGE plpgsql AS $$
+DECLARE
+    known int;
+BEGIN
+    LOOP
+        SELECT id INTO known FROM txbox.claim_scope
+        WHERE owner = owner_id AND topic = txbox.claim_id(message_topic);
+        IF FOUND THEN
+            RETURN known;
+        END IF;
+        INSERT INTO txbox.claim_scope (owner, topic) VALUES (owner_id, txbox.claim_id(message_topic))
+        ON CONFLICT (owner, topic) DO NOTHING;
+    END LOOP;
+END $$;
+
+-- The claim that stands for a message, if there is one: its topic's, or else one that 0.1 stored.
+CREATE OR REPLACE FUNCTION txbox.claim_of(owner_id int, message_topic bytea, message_id bytea)
+RETURNS SETOF txbox.claim
+LANGUAGE sql STABLE AS $$
+    SELECT found.*
+    FROM (SELECT id FROM txbox.claim_scope WHERE owner = owner_id AND topic = txbox.claim_id(message_topic)
+          UNION ALL
+          SELECT id FROM txbox.claim_scope WHERE owner = owner_id AND topic IS NULL) candidate,
+    LATERAL (SELECT * FROM txbox.claim
+             WHERE scope = candidate.id AND claim.id = txbox.claim_id(message_id) LIMIT 1) found
+    LIMIT 1
+$$;
+
+-- Claims messages, and returns the positions (from 1) of those that were already claimed. A digest
+-- of 0 is none. Sorting keeps two owners from a deadlock.
+CREATE OR REPLACE FUNCTION txbox.claim_ids(owner_id int, topics bytea[], ids bytea[], digests bigint[],
+                                           expect_repeats boolean)
 RETURNS TABLE (n bigint, is_conflict boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    scopes int[];
+    legacy_scope int;
+    legacy_repeats bigint[];
     losers bigint[];
     loser record;
 BEGIN
+    IF topics[1] = ALL (topics) THEN
+        scopes := array_fill(txbox.topic_scope(owner_id, topics[1]), ARRAY[cardinality(topics)]);
+    ELSE
+        SELECT array_agg(scope ORDER BY nth) INTO scopes
+        FROM (SELECT nth, txbox.topic_scope(owner_id, topic) AS scope
+              FROM unnest(topics) WITH ORDINALITY given (topic, nth) ORDER BY topic) sorted;
+    END IF;
+
+    SELECT id INTO legacy_scope FROM txbox.claim_scope WHERE owner = owner_id AND topic IS NULL;
+    IF FOUND THEN
+        SELECT array_agg(nth) INTO legacy_repeats FROM unnest(ids) WITH ORDINALITY given (id, nth),
+        LATERAL (SELECT FROM txbox.claim
+                 WHERE scope = legacy_scope AND claim.id = txbox.claim_id(given.id) LIMIT 1) stored;
+    END IF;
+
     -- A plain INSERT costs about half of what ON CONFLICT does.
-    IF NOT expect_repeats THEN
+    IF NOT expect_repeats AND legacy_repeats IS NULL THEN
         BEGIN
-            INSERT INTO txbox.claim (owner, id, digest)
-            SELECT owner_id, txbox.claim_id(id), nullif(digest, 0)
-            FROM unnest(ids, digests) message (id, digest) ORDER BY 2;
+            INSERT INTO txbox.claim (scope, id, digest)
+            SELECT scope, txbox.claim_id(id), nullif(digest, 0)
+            FROM unnest(scopes, ids, digests) message (scope, id, digest) ORDER BY 1, 2;
             RETURN;
         EXCEPTION WHEN unique_violation THEN
             NULL;
@@ -34,27 +83,29 @@ BEGIN
     END IF;
 
     WITH message AS (
-        SELECT txbox.claim_id(id) AS id, digest, nth,
-               nth = min(nth) OVER (PARTITION BY id) AS is_first
-        FROM unnest(ids, digests) WITH ORDINALITY given (id, digest, nth)
+        SELECT scope, txbox.claim_id(id) AS id, digest, nth,
+               nth = min(nth) OVER (PARTITION BY scope, id)
+                   AND nth <> ALL (coalesce(legacy_repeats, '{}')) AS is_first
+        FROM unnest(scopes, ids, digests) WITH ORDINALITY given (scope, id, digest, nth)
     ), won AS (
-        INSERT INTO txbox.claim (owner, id, digest)
-        SELECT owner_id, id, nullif(digest, 0) FROM message WHERE is_first ORDER BY id
-        ON CONFLICT DO NOTHING RETURNING id)
+        INSERT INTO txbox.claim (scope, id, digest)
+        SELECT scope, id, nullif(digest, 0) FROM message WHERE is_first ORDER BY scope, id
+        ON CONFLICT DO NOTHING RETURNING scope, id)
     SELECT array_agg(nth ORDER BY nth) INTO losers
-    FROM message WHERE id NOT IN (SELECT id FROM won) OR NOT is_first;
+    FROM message WHERE (scope, id) NOT IN (SELECT scope, id FROM won) OR NOT is_first;
 
     FOR loser IN
         SELECT nth, nullif(digests[nth], 0) <> (
-                   SELECT digest FROM txbox.claim
-                   WHERE owner = owner_id AND id = txbox.claim_id(ids[nth])) AS differs
+                   SELECT digest FROM txbox.claim_of(owner_id, topics[nth], ids[nth])) AS differs
         FROM unnest(losers) nth
     LOOP
         n := loser.nth;
         is_conflict := false;
         IF loser.differs THEN
-            INSERT INTO txbox.claim (owner, id)
-            VALUES (owner_id, txbox.conflict_id(ids[n], digests[n])) ON CONFLICT DO NOTHING;
+            INSERT INTO txbox.claim (scope, id)
+            SELECT scopes[n], conflict FROM txbox.conflict_id(ids[n], digests[n]) conflict
+            WHERE NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, topics[n], conflict))
+            ON CONFLICT DO NOTHING;
             is_conflict := FOUND;
         END IF;
         RETURN NEXT;
@@ -62,17 +113,25 @@ BEGIN
 END $$;
 
 -- Gives back claims that this transaction took. A conflict's digest is given, and otherwise 0.
-CREATE OR REPLACE FUNCTION txbox.unclaim_ids(
-    owner_id int, ids bytea[], conflicts bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION txbox.unclaim_ids(owner_id int, topics bytea[], ids bytea[],
+                                             conflicts bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     DELETE FROM txbox.claim WHERE ctid = ANY (ARRAY(
         SELECT (SELECT ctid FROM txbox.claim
-                WHERE owner = owner_id
+                WHERE scope = (SELECT id FROM txbox.claim_scope
+                               WHERE owner = owner_id AND topic = txbox.claim_id(given_topic))
                   AND id = CASE WHEN conflict = 0 THEN txbox.claim_id(given_id)
                                 ELSE txbox.conflict_id(given_id, conflict) END)
-        FROM unnest(ids, conflicts) given (given_id, conflict)));
+        FROM unnest(topics, ids, conflicts) given (given_topic, given_id, conflict)));
+END $$;
+
+CREATE OR REPLACE FUNCTION txbox.mark_degraded(owner_id int, message_topic bytea, message_id bytea)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    UPDATE txbox.claim SET degraded = true
+    WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(owner_id, message_topic, message_id));
 END $$;
 
 -- Gives a replayed message the id that it lacked, or drops it if that id has been applied.
@@ -81,16 +140,17 @@ CREATE OR REPLACE FUNCTION txbox.name_parked(
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     conflicts boolean;
+    its_topic bytea;
 BEGIN
     PERFORM txbox.lock_lines(owner_id, ARRAY[parked_number]);
-    PERFORM FROM txbox.parked
+    SELECT topic INTO its_topic FROM txbox.parked
     WHERE number = parked_number AND reason = 'no_id' AND state IN ('retrying', 'waiting')
     FOR UPDATE;
     IF NOT FOUND THEN
         RETURN;
     END IF;
     SELECT is_conflict INTO conflicts
-    FROM txbox.claim_ids(owner_id, ARRAY[new_id], ARRAY[digest], true);
+    FROM txbox.claim_ids(owner_id, ARRAY[its_topic], ARRAY[new_id], ARRAY[digest], true);
     IF conflicts IS FALSE THEN
         PERFORM txbox.unpark(owner_id, ARRAY[parked_number]);
     ELSE
@@ -98,6 +158,18 @@ BEGIN
         WHERE number = parked_number;
     END IF;
 END $$;
+
+-- The topics, as scopes have them, on which a consumer has parked a message with this claim id.
+CREATE OR REPLACE FUNCTION txbox.parked_topics(owner_id int, claimed_id bytea) RETURNS SETOF bytea
+LANGUAGE sql STABLE AS $$
+    SELECT txbox.claim_id(topic)
+    FROM (SELECT owner, topic FROM txbox.parked WHERE id = claimed_id
+          UNION ALL
+          SELECT owner, topic FROM txbox.parked
+          WHERE length(claimed_id) >= 256 AND length(id) >= 256 AND txbox.claim_id(id) = claimed_id
+          OFFSET 0) namesake
+    WHERE owner = owner_id
+$$;
 
 -- Deletes the expired claims in the next few blocks of the table, which needs no second index.
 -- Returns how many; 0 also when it is not yet time, or another instance is at it.
@@ -108,7 +180,7 @@ DECLARE
     sweep txbox.consumer;
     expired tid[];
     deleted bigint;
-    deleted_ids bytea[];
+    is_round_over boolean;
 BEGIN
     SELECT * INTO sweep FROM txbox.consumer
     WHERE owner = owner_id AND greatest(sweep_at, behind_until) <= now() FOR UPDATE SKIP LOCKED;
@@ -117,26 +189,43 @@ BEGIN
     END IF;
 
     -- OFFSET keeps the planner from reading all of the owner's claims through the index.
-    SELECT array_agg(ctid) INTO expired
+    SELECT array_agg(old.ctid) INTO expired
     FROM (SELECT ctid, * FROM txbox.claim
           WHERE ctid >= format('(%s,0)', sweep.sweep_block)::tid
             AND ctid < format('(%s,0)', sweep.sweep_block + blocks)::tid OFFSET 0) old
+    JOIN txbox.claim_scope its ON its.id = old.scope
     WHERE owner = owner_id AND claimed_at < now() - sweep.claim_retention
-      AND NOT EXISTS (SELECT FROM (SELECT owner FROM txbox.parked WHERE id = old.id OFFSET 0) kept
-                      WHERE owner = owner_id OFFSET 0)
-      AND (length(id) < 256
-           OR NOT EXISTS (SELECT FROM txbox.parked
-                          WHERE length(id) >= 256 AND txbox.claim_id(id) = old.id
-                            AND owner = owner_id OFFSET 0));
-    WITH gone AS (DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING id)
-    SELECT count(*), array_agg(id) INTO deleted, deleted_ids FROM gone;
-    PERFORM txbox.forget_calls(owner_id, deleted_ids);  -- of dead letters that were purged
+      AND NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, old.id) kept
+                      WHERE kept = its.topic OR its.topic IS NULL OFFSET 0);
+
+    -- The calls are those of dead letters that were purged. What the topics of one id share stays
+    -- while any of them is parked.
+    WITH gone AS (
+        DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING scope, id
+    ), calls AS (
+        DELETE FROM txbox.call USING gone JOIN txbox.claim_scope its ON its.id = gone.scope
+        WHERE call.owner = owner_id AND call.id = gone.id
+          AND coalesce(txbox.claim_id(call.topic) = its.topic,
+                       NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, gone.id)))
+          AND call.id = ANY (ARRAY(SELECT id FROM gone))
+    ), keys AS (
+        DELETE FROM txbox.legacy_key
+        WHERE owner = owner_id AND id = ANY (ARRAY(SELECT id FROM gone))
+          AND NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, legacy_key.id) OFFSET 0))
+    SELECT count(*) INTO deleted FROM gone;
+
+    is_round_over := (sweep.sweep_block + blocks) * current_setting('block_size')::int
+                     >= pg_relation_size('txbox.claim');
+    -- Once 0.1's claims have all expired, no message is looked for among them.
+    IF is_round_over THEN
+        DELETE FROM txbox.claim_scope legacy
+        WHERE owner = owner_id AND topic IS NULL
+          AND (SELECT id FROM txbox.claim WHERE scope = legacy.id ORDER BY id LIMIT 1) IS NULL;
+    END IF;
 
     UPDATE txbox.consumer
     SET sweep_at = now() + CASE WHEN deleted > 0 THEN interval '0' ELSE interval '0.9 s' END,
-        sweep_block = CASE WHEN (sweep_block + blocks) * current_setting('block_size')::int
-                                < pg_relation_size('txbox.claim')
-                           THEN sweep_block + blocks ELSE 0 END
+        sweep_block = CASE WHEN is_round_over THEN 0 ELSE sweep_block + blocks END
     WHERE owner = owner_id;
     RETURN deleted;
 END $$;

@@ -58,11 +58,11 @@ BEGIN
     UPDATE txbox.audit SET edited_letter = NULL, old_payload = NULL
     WHERE edited_letter = ANY (numbers);
     FOR letter IN DELETE FROM txbox.parked WHERE number = ANY (numbers)
-                  RETURNING owner, id, history LOOP
+                  RETURNING owner, topic, id, history LOOP
         -- A conflict's claim is another message's.
         CONTINUE WHEN letter.history @> '[{"reason": "conflict"}]';
         UPDATE txbox.claim SET purged = true
-        WHERE owner = letter.owner AND id = txbox.claim_id(letter.id);
+        WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(letter.owner, letter.topic, letter.id));
     END LOOP;
     RETURN cardinality(numbers);
 END $$;

@@ -22,13 +22,14 @@ BEGIN
     END IF;
     IF owner_kind = 'consumer' THEN
         UPDATE txbox.claim SET purged = NULL
-        WHERE owner = new_owner AND id = txbox.claim_id(new_id) AND purged
-          AND (digest <> nullif(new_digest, 0)) IS NOT TRUE;
+        WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(new_owner, new_topic, new_id))
+          AND purged AND (digest <> nullif(new_digest, 0)) IS NOT TRUE;
         IF NOT FOUND AND EXISTS (
-            SELECT FROM txbox.claim_ids(new_owner, ARRAY[new_id], ARRAY[new_digest], true))
+            SELECT FROM txbox.claim_ids(new_owner, ARRAY[new_topic], ARRAY[new_id],
+                                        ARRAY[new_digest], true))
         THEN
-            SELECT is_ambiguous OR digest <> nullif(new_digest, 0) INTO conflicts FROM txbox.claim
-            WHERE owner = new_owner AND id = txbox.claim_id(new_id);
+            SELECT is_ambiguous OR digest <> nullif(new_digest, 0) INTO conflicts
+            FROM txbox.claim_of(new_owner, new_topic, new_id);
             IF conflicts IS NOT TRUE THEN
                 RETURN 'duplicate';
             END IF;

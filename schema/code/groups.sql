@@ -91,7 +91,7 @@ END $$;
 -- Locks parked rows that were read earlier, and returns those that have not failed again since and
 -- are next: due at the front of their line, or waiting right behind another of these rows.
 -- It skips what another instance has locked.
-CREATE OR REPLACE FUNCTION txbox.lock_parked(owner_id int, numbers bigint[], failed_ats_us bigint[])
+CREATE OR REPLACE FUNCTION txbox.lock_next_parked(owner_id int, numbers bigint[], failed_ats_us bigint[])
 RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$

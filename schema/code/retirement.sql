@@ -39,15 +39,16 @@ BEGIN
     RETURN made;
 END $$;
 
--- Deletes a retired consumer's next page of claims, from the id `first_id` on, and counts them in
--- its audit entry. `last_id` is where to go on, or NULL once nothing of the consumer is left.
+-- Deletes a retired consumer's next page of claims, from the id `first_id` on in its first scope,
+-- and counts them in its audit entry. `last_id` is where to go on, or NULL once nothing is left.
 CREATE OR REPLACE FUNCTION txbox.forget_consumer(
     consumer_name text, audit_entry bigint, first_id bytea, OUT claims bigint, OUT last_id bytea)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     owner_id int := txbox.idle_consumer(consumer_name);
-    ids bytea[] := ARRAY(SELECT id FROM txbox.claim WHERE owner = owner_id AND id >= first_id
+    scope_id int := (SELECT min(id) FROM txbox.claim_scope WHERE owner = owner_id);
+    ids bytea[] := ARRAY(SELECT id FROM txbox.claim WHERE scope = scope_id AND id >= first_id
                          ORDER BY id LIMIT 10000);
 BEGIN
     IF EXISTS (SELECT FROM txbox.consumer WHERE owner = owner_id) THEN
@@ -55,10 +56,14 @@ BEGIN
     END IF;
     claims := cardinality(ids);
     last_id := ids[claims];
-    DELETE FROM txbox.claim WHERE owner = owner_id AND id BETWEEN first_id AND last_id;
+    DELETE FROM txbox.claim WHERE scope = scope_id AND id BETWEEN first_id AND last_id;
     DELETE FROM txbox.call WHERE owner = owner_id AND id BETWEEN first_id AND last_id;
-    IF last_id IS NULL THEN
+    IF last_id IS NULL AND scope_id IS NOT NULL THEN
+        DELETE FROM txbox.claim_scope WHERE id = scope_id;
+        last_id := '';
+    ELSIF last_id IS NULL THEN
         DELETE FROM txbox.call WHERE owner = owner_id;
+        DELETE FROM txbox.legacy_key WHERE owner = owner_id;
         DELETE FROM txbox.mark WHERE owner = owner_id;
         DELETE FROM txbox.bucket WHERE owner = owner_id;
     END IF;

@@ -20,18 +20,22 @@ LEFT JOIN LATERAL (SELECT number, state FROM txbox.parked
                    WHERE owner = route.id AND outbox_seq = message.seq LIMIT 1) parked ON true
 LEFT JOIN txbox.purged_row ON (purged_row.route, purged_row.seq) = (route.id, message.seq);
 
--- Each id that a consumer still remembers. `state` is applied, parked or purged.
+-- Each topic and id that a consumer still remembers. `state` is applied, parked or purged.
 -- Search it by `claim_id = txbox.claim_id('the id')`, which has an index for each consumer.
 CREATE OR REPLACE VIEW txbox.consumed AS
 SELECT txbox.readable(claim.id) AS id, claim.id AS claim_id, owner.name AS consumer,
        CASE WHEN parked.number IS NOT NULL THEN 'parked'
             WHEN purged THEN 'purged' ELSE 'applied' END AS state,
-       parked.state AS parked_as, parked.number AS parked_number, degraded, claimed_at
-FROM txbox.claim JOIN txbox.owner ON owner.id = claim.owner
+       parked.state AS parked_as, parked.number AS parked_number, degraded, claimed_at,
+       txbox.readable(its.topic) AS topic
+FROM txbox.claim
+JOIN txbox.claim_scope its ON its.id = claim.scope
+JOIN txbox.owner ON owner.id = its.owner
 LEFT JOIN LATERAL (
     -- A conflict is another payload under the same id, and says nothing of this one.
     SELECT number, state FROM txbox.parked
-    WHERE owner = claim.owner AND reason IS DISTINCT FROM 'conflict'
+    WHERE owner = its.owner AND reason IS DISTINCT FROM 'conflict'
+      AND (txbox.claim_id(topic) = its.topic OR its.topic IS NULL)
       AND (id = claim.id OR (length(id) >= 256 AND txbox.claim_id(id) = claim.id))
     LIMIT 1) parked ON true;
 
@@ -48,7 +52,7 @@ LANGUAGE sql STABLE SET jit = off AS $$
     FROM txbox.parked JOIN txbox.owner ON owner.id = parked.owner
     WHERE parked.id = convert_to(message_id, 'UTF8')
     UNION ALL
-    SELECT kind, name, state, NULL, claimed_at, NULL, NULL, NULL,
+    SELECT kind, name, state, topic, claimed_at, NULL, NULL, NULL,
            CASE WHEN degraded THEN 'degraded' END, NULL
     FROM txbox.owner, LATERAL (
         SELECT * FROM txbox.consumed

@@ -149,13 +149,14 @@ static void only_old_claims_of_settled_messages_expire(fixture *f)
     desk_add(d, "discarded", NULL, "reject no");
     desk_run(d);
     operate(f, "discard", "discarded");
-    sql(f->db, "INSERT INTO txbox.claim (owner, id) SELECT owner, int8send(n) "
-               "FROM txbox.consumer, generate_series(1, 20000) n;"
-               "INSERT INTO txbox.claim (owner, id) VALUES (-1, 'another consumer''s');"
-               "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
-               "INSERT INTO txbox.call (owner, id, key, xact, dependency, name) "
-               "SELECT owner, id, gen_random_uuid(), '1', '', '' FROM txbox.consumer,"
-               "unnest(ARRAY['dead', 'unclaimed', int8send(1)]) id");
+    sql(f->db,
+        "INSERT INTO txbox.claim (scope, id) SELECT id, int8send(n) "
+        "FROM txbox.claim_scope, generate_series(1, 20000) n;"
+        "INSERT INTO txbox.claim (scope, id) VALUES (txbox.topic_scope(-1, 'orders'), 'other');"
+        "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
+        "INSERT INTO txbox.call (owner, topic, id, key, xact, dependency, name) "
+        "SELECT owner, 'orders', id, gen_random_uuid(), '1', '', '' FROM txbox.consumer,"
+        "unnest(ARRAY['dead', 'unclaimed', int8send(1)]) id");
     desk_add(d, "young", NULL, "");
     desk_run(d);
     assert_int_equal(sweep(f->db), 0); /* it has just started, so it may be behind */

@@ -54,7 +54,8 @@ static void store(fixture *f, const letter_spec *spec, txbox_parking_batch *batc
                      TXBOX_OK);
     txbox_parking_queue_park(db, owner, batch);
     if (txbox_db_query(db, NULL, &err,
-                       "INSERT INTO txbox.claim (owner, id) SELECT owner, txbox.claim_id(id)"
+                       "INSERT INTO txbox.claim (scope, id)"
+                       " SELECT txbox.topic_scope(owner, topic), txbox.claim_id(id)"
                        " FROM txbox.parked WHERE owner = $1 AND $2 ON CONFLICT DO NOTHING",
                        owner, (bool)(spec->route == NULL)) != TXBOX_OK)
         fail_test("%s", err.text);

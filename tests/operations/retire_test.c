@@ -43,12 +43,14 @@ static void a_consumer_with_parked_messages_is_not_retired(fixture *f)
 
 static void an_operator_forgets_one_consumers_claims_and_calls(fixture *f)
 {
-    sql(f->db, "INSERT INTO txbox.claim (owner, id) SELECT owner, int4send(n)"
-               " FROM unnest('{billing,mailer}'::text[]) name,"
-               " txbox.owner_id('consumer', name) owner, generate_series(1, 10001) n;"
-               "INSERT INTO txbox.call (xact, key, owner, id, dependency, name)"
-               " SELECT '1', gen_random_uuid(), id, 'unclaimed', 'bank', 'pay' FROM txbox.owner"
-               " WHERE kind = 'consumer'");
+    sql(f->db,
+        "INSERT INTO txbox.claim (scope, id) SELECT txbox.topic_scope(owner, topic), int4send(n)"
+        " FROM unnest('{billing,mailer}'::text[]) name,"
+        " txbox.owner_id('consumer', name) owner,"
+        " unnest('{orders,refunds}'::bytea[]) topic, generate_series(1, 10001) n;"
+        "INSERT INTO txbox.call (xact, key, owner, id, dependency, name)"
+        " SELECT '1', gen_random_uuid(), id, 'unclaimed', 'bank', 'pay' FROM txbox.owner"
+        " WHERE kind = 'consumer'");
     const char *role = db_new_role(f->db);
     txbox_output(f, "grant", role, "--as", "operator");
     fixture_set(f, "TXBOX_DATABASE_URL", url_with_user(f->db->url, role));
@@ -56,12 +58,13 @@ static void an_operator_forgets_one_consumers_claims_and_calls(fixture *f)
     txbox_output(f, "retire", "billing", "--forget", "--yes");
     assert_string_equal(sql_text(f->db, "SELECT string_agg(name || ' ' || kept, ', ') FROM"
                                         " (SELECT owner AS id, count(*) AS kept FROM"
-                                        "  (SELECT owner FROM txbox.claim UNION ALL"
+                                        "  (SELECT owner FROM txbox.claim"
+                                        " JOIN txbox.claim_scope its ON its.id = scope UNION ALL"
                                         "   SELECT owner FROM txbox.call) all_rows GROUP BY 1) rest"
                                         " JOIN txbox.owner USING (id)"),
-                        "mailer 10002");
+                        "mailer 20003");
     assert_string_equal(sql_text(f->db, "SELECT action || ' ' || letters FROM txbox.audit"),
-                        "retire and forget 10001");
+                        "retire and forget 20002");
 }
 
 int main(void)

@@ -79,9 +79,10 @@ static void a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call(fixt
 static void leave_a_call_in_doubt(scene *s, const char *id)
 {
     sql(s->f->db,
-        "INSERT INTO txbox.call (owner, id, key, xact, dependency, name) VALUES (txbox.owner_id("
-        "'consumer', '%s'), '%s', gen_random_uuid(), pg_current_xact_id(), 'service', 'refund')",
-        s->consumer, id);
+        "INSERT INTO txbox.call (owner, topic, id, key, xact, dependency, name) VALUES ("
+        "txbox.owner_id('consumer', '%s'), '%s', '%s', gen_random_uuid(), pg_current_xact_id(), "
+        "'service', 'refund')",
+        s->consumer, s->topic, id);
 }
 
 static void no_other_path_through_the_handler_closes_a_call_in_doubt(fixture *f)

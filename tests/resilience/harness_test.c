@@ -239,8 +239,8 @@ static void idempotency_keys_never_change_and_differ_for_each_call(fixture *f)
     advance(test, HOUR);
     assert_int_equal(twice->fate, TXBOX_TEST_APPLIED);
     assert_int_equal(g.calls, 2);
-    assert_string_equal(g.keys[0], "45fb0fc4-a1d0-408a-806d-e15264bc963a");
-    assert_string_equal(g.keys[1], "69643e59-5d68-4b2b-bd01-6a430b98e3c9");
+    assert_string_equal(g.keys[0], "604c9401-8816-412a-bd74-da30962aafbc");
+    assert_string_equal(g.keys[1], "0fb2da32-7f87-41b7-b745-96dd2a04b8b6");
 
     const txbox_test_result *typo = deliver(test, "2", "b", "charge typo");
     assert_int_equal(typo->fate, TXBOX_TEST_DEAD);

@@ -1,0 +1,356 @@
+/* One id on two topics is two messages, and what 0.1 stored without a topic still counts. */
+#include "core/base/identity.h"
+#include "scene.h"
+
+#include <txbox_testing.h>
+
+enum { HOUR = 3600 * 1000 };
+
+/* Of the first charge for id 1. */
+#define LEGACY_KEY "45fb0fc4-a1d0-408a-806d-e15264bc963a"
+#define ORDERS_KEY "604c9401-8816-412a-bd74-da30962aafbc"
+#define REFUNDS_KEY "8a342b17-659a-44e5-852f-c0214e3c765b"
+
+#define BILLING "txbox.owner_id('consumer', 'billing')"
+
+typedef struct {
+    txbox_test *test;
+    txbox_call_outcome outcome;
+    const char *keys; /* of all calls, each with a space after it */
+} shop;
+
+static txbox_call_outcome charge(txbox_call *call, void *argument)
+{
+    shop *s = argument;
+    s->keys = textf("%s%s ", s->keys, txbox_call_key(call));
+    return s->outcome;
+}
+
+static txbox_outcome bill(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    const char *text = txbox_message_text(msg);
+    if (strstr(text, "charge"))
+        txbox_dependency_call(tx, "gateway",
+                              &(txbox_request){.name = "charge", .run = charge, .argument = user});
+    if (strstr(text, "flaky") && txbox_attempt(tx) == 1)
+        return txbox_retry(tx, "not yet");
+    return strstr(text, "reject") ? txbox_reject(tx, "no") : TXBOX_DONE;
+}
+
+static void free_test(void *test)
+{
+    txbox_test_free(test);
+}
+
+static shop *open_shop(fixture *f, const char *name, txbox_idempotence idempotence)
+{
+    shop *s = test_memory(sizeof *s);
+    *s = (shop){.outcome = TXBOX_CALL_SUCCESS, .keys = ""};
+    txbox_consumer *consumer = txbox_consumer_new(name);
+    txbox_consumer_on(consumer, "orders", bill, s);
+    txbox_consumer_on(consumer, "refunds", bill, s);
+    txbox_consumer_depend_on(consumer, "gateway", idempotence);
+    txbox_error err;
+    s->test = txbox_test_new(consumer, f->db->url, &err);
+    if (s->test == NULL)
+        fail_test("%s", err.text);
+    defer(free_test, s->test);
+    return s;
+}
+
+static const txbox_test_result *deliver(shop *s, const char *topic, const char *id,
+                                        const char *text)
+{
+    const txbox_test_result *result = txbox_test_deliver(
+        s->test, &(txbox_outgoing){.topic = topic, .id = id, .payload = txbox_text(text)});
+    if (result->fate == TXBOX_TEST_BROKEN)
+        fail_test("%s", result->error);
+    return result;
+}
+
+static void run_retries(shop *s)
+{
+    txbox_error err;
+    if (txbox_test_advance(s->test, HOUR, &err) != TXBOX_OK)
+        fail_test("%s", err.text);
+}
+
+static const char *traced(fixture *f, const char *id)
+{
+    return sql_text(f->db,
+                    "SELECT string_agg(concat_ws(' ', topic, state), ', ' ORDER BY topic) "
+                    "FROM txbox.trace('%s')",
+                    id);
+}
+
+static void expire_claims(fixture *f)
+{
+    sql(f->db, "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
+               "UPDATE txbox.consumer SET behind_until = now(), sweep_at = now();"
+               "SELECT txbox.sweep_claims(" BILLING ")");
+}
+
+static void one_id_on_two_topics_is_applied_once_on_each(fixture *f)
+{
+    scene s = scene_set(f, 1);
+    const char *other = broker_new_consumer_topic(f->broker, 1);
+    fixture_set(f, "OTHER_TOPIC", other);
+    test_process *consumer = scene_start(&s, "one");
+    const char *const *ids = LIST("7", "7", "8");
+    for (; *ids != NULL; ids++) {
+        scene_publish(&s, .id = *ids, .key = "a", .body = "ten euros");
+        broker_publish(f->broker, .topic = other, .id = *ids, .key = "a", .body = "ten euros");
+    }
+    wait_for_int(f->db, 2, "SELECT count(*) FROM applied WHERE id = '8'");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM applied WHERE id = '7'"), 2);
+    assert_parked(f->db, "");
+    assert_int_equal(process_stop(consumer), 0);
+}
+
+static void one_statement_claims_and_gives_back_by_topic(fixture *f)
+{
+    const char *claim =
+        "SELECT string_agg(n || ':' || is_conflict, ' ') FROM txbox.claim_ids(" BILLING
+        ", '{b,a,b,a,a}', '{7,7,7,7,8}', '{1,2,1,1,1}', false)";
+    assert_string_equal(sql_text(f->db, "%s", claim), "3:false 4:true");
+    sql(f->db, "SELECT txbox.unclaim_ids(" BILLING ", '{b}', '{7}', '{0}')");
+    assert_string_equal(sql_text(f->db, "%s", claim), "2:false 3:false 4:false 5:false");
+}
+
+static void each_topic_has_its_own_conflicts_trace_and_expiry(fixture *f)
+{
+    shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
+    assert_int_equal(deliver(s, "orders", "7", "reject")->fate, TXBOX_TEST_DEAD);
+    assert_int_equal(deliver(s, "refunds", "7", "other bytes")->fate, TXBOX_TEST_APPLIED);
+    assert_string_equal(traced(f, "7"), "orders parked, refunds applied");
+    sql(f->db, "SELECT txbox.mark_degraded(" BILLING ", 'refunds', '7')");
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(topic, ',') FROM txbox.consumed WHERE degraded"),
+        "refunds");
+
+    expire_claims(f);
+    assert_string_equal(sql_text(f->db, "SELECT string_agg(topic, ',') FROM txbox.consumed"),
+                        "orders");
+    assert_string_equal(deliver(s, "orders", "7", "other bytes")->reason, "conflict");
+}
+
+static void a_purged_letter_is_imported_again_beside_its_namesake(fixture *f)
+{
+    shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
+    deliver(s, "orders", "7", "reject");
+    deliver(s, "refunds", "7", "other bytes");
+    const char *export =
+        scratch_file("export", txbox_output(f, "dlq", "export", "--consumer", "billing"));
+    txbox_output(f, "dlq", "discard", "--consumer", "billing", "--yes");
+    txbox_output(f, "dlq", "purge", "--consumer", "billing", "--yes");
+    assert_string_equal(traced(f, "7"), "orders purged, refunds applied");
+    txbox_output(f, "dlq", "import", export);
+    assert_parked(f->db, "7:dead:1:rejected");
+}
+
+static void each_topic_has_its_own_keys_and_calls(fixture *f)
+{
+    shop *s = open_shop(f, "billing", TXBOX_NOT_IDEMPOTENT);
+    const txbox_test_result *order = deliver(s, "orders", "1", "flaky charge");
+    const txbox_test_result *refund = deliver(s, "refunds", "1", "flaky charge");
+    run_retries(s);
+    assert_true(order->fate == TXBOX_TEST_APPLIED && refund->fate == TXBOX_TEST_APPLIED);
+    assert_string_equal(s->keys, ORDERS_KEY " " REFUNDS_KEY " ");
+
+    s->outcome = TXBOX_CALL_UNKNOWN;
+    assert_string_equal(deliver(s, "orders", "2", "charge")->reason, "in_doubt");
+    s->outcome = TXBOX_CALL_SUCCESS;
+    assert_int_equal(deliver(s, "refunds", "2", "charge")->fate, TXBOX_TEST_APPLIED);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call WHERE topic = 'orders'"), 1);
+}
+
+static void a_renamed_consumer_keeps_its_keys(fixture *f)
+{
+    sql(f->db, "INSERT INTO txbox.owner (kind, name, first_name) VALUES ('consumer', 'payments', "
+               "'billing')");
+    shop *s = open_shop(f, "payments", TXBOX_IDEMPOTENT);
+    deliver(s, "orders", "1", "charge");
+    assert_string_equal(s->keys, ORDERS_KEY " ");
+}
+
+/* ---- After 0.1 ---- */
+
+static void install_first_release(fixture *f)
+{
+    sql(f->db, "%s", read_file(TXBOX_SOURCE_DIR "/schema/tables/026_baseline.sql"));
+    sql(f->db, "INSERT INTO txbox.migration VALUES (26, 'retirement') ON CONFLICT DO NOTHING;"
+               "INSERT INTO txbox.owner (kind, name) VALUES ('consumer', 'billing');"
+               "INSERT INTO txbox.consumer SELECT id, '{orders,refunds}', '15 days' "
+               "FROM txbox.owner WHERE name = 'billing'");
+}
+
+static void store_claim(fixture *f, const char *id, const char *text)
+{
+    sql(f->db,
+        "INSERT INTO txbox.claim (owner, id, digest) SELECT owner, '%s', %lld FROM txbox.consumer",
+        id, (long long)txbox_digest(txbox_bytes_of(text)));
+}
+
+static void store_retry(fixture *f, const char *text)
+{
+    store_claim(f, "1", text);
+    sql(f->db,
+        "INSERT INTO txbox.parked (owner, state, due_at, attempts, size, topic, id, payload) "
+        "SELECT owner, 'retrying', now(), 1, 1, 'orders', '1', '%s' FROM txbox.consumer",
+        text);
+}
+
+static void store_call(fixture *f, const char *outcome)
+{
+    sql(f->db,
+        "INSERT INTO txbox.call (owner, id, key, xact, dependency, name, outcome) "
+        "SELECT owner, '1', '" LEGACY_KEY "', '3', 'gateway', 'charge', %s FROM txbox.consumer",
+        outcome);
+}
+
+static shop *upgrade(fixture *f, txbox_idempotence idempotence)
+{
+    db_migrate(f->db);
+    return open_shop(f, "billing", idempotence);
+}
+
+static void backdate_upgrade(fixture *f)
+{
+    sql(f->db, "UPDATE txbox.owner SET upgraded_at = upgraded_at - interval '1 year';"
+               "UPDATE txbox.parked SET parked_at = parked_at - interval '1 year';"
+               "UPDATE txbox.call SET began_at = began_at - interval '1 year'");
+}
+
+static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
+{
+    install_first_release(f);
+    store_claim(f, "7", "ten euros");
+    const char *files = "SELECT pg_relation_filenode('txbox.claim') || ' ' || "
+                        "pg_relation_filenode('txbox.claim_pkey')";
+    const char *before = sql_text(f->db, "%s", files);
+    shop *s = upgrade(f, TXBOX_IDEMPOTENT);
+    assert_string_equal(sql_text(f->db, "%s", files), before);
+
+    assert_int_equal(deliver(s, "orders", "8", "ten euros")->fate, TXBOX_TEST_APPLIED);
+    assert_int_equal(deliver(s, "orders", "7", "ten euros")->fate, TXBOX_TEST_DUPLICATE);
+    assert_int_equal(deliver(s, "refunds", "7", "ten euros")->fate, TXBOX_TEST_DUPLICATE);
+    assert_string_equal(traced(f, "7"), "applied");
+    assert_string_equal(deliver(s, "orders", "7", "nine euros")->reason, "conflict");
+    assert_int_equal(deliver(s, "orders", "7", "nine euros")->fate, TXBOX_TEST_DUPLICATE);
+
+    const char *legacy_scopes = "SELECT count(*) FROM txbox.claim_scope WHERE topic IS NULL";
+    expire_claims(f);
+    assert_int_equal(sql_int(f->db, "%s", legacy_scopes), 1);
+    sql(f->db, "DELETE FROM txbox.parked");
+    expire_claims(f);
+    assert_int_equal(sql_int(f->db, "%s", legacy_scopes), 0);
+}
+
+static void a_message_parked_before_the_upgrade_keeps_its_key(fixture *f)
+{
+    install_first_release(f);
+    store_retry(f, "charge");
+    shop *s = upgrade(f, TXBOX_IDEMPOTENT);
+    backdate_upgrade(f);
+    run_retries(s);
+    assert_string_equal(s->keys, LEGACY_KEY " ");
+}
+
+static void a_reply_stored_before_the_upgrade_stands_in_for_the_call(fixture *f)
+{
+    install_first_release(f);
+    store_call(f, "'success'");
+    shop *s = upgrade(f, TXBOX_NOT_IDEMPOTENT);
+    backdate_upgrade(f);
+    assert_int_equal(deliver(s, "refunds", "1", "no call")->fate, TXBOX_TEST_APPLIED);
+    const txbox_test_result *order = deliver(s, "orders", "1", "flaky charge");
+    run_retries(s);
+    assert_int_equal(order->fate, TXBOX_TEST_APPLIED);
+    assert_string_equal(s->keys, "");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call"), 0);
+}
+
+static void a_call_in_doubt_at_the_upgrade_waits_for_an_override(fixture *f)
+{
+    install_first_release(f);
+    store_call(f, "NULL");
+    shop *s = upgrade(f, TXBOX_NOT_IDEMPOTENT);
+    backdate_upgrade(f);
+    assert_contains(deliver(s, "orders", "1", "charge")->error, LEGACY_KEY);
+    assert_int_equal(deliver(s, "refunds", "1", "charge")->fate, TXBOX_TEST_APPLIED);
+    sql(f->db, "UPDATE txbox.parked SET state = 'retrying', due_at = now(), overridden = true");
+    run_retries(s);
+    assert_string_equal(s->keys, REFUNDS_KEY " " LEGACY_KEY " ");
+}
+
+static void a_call_that_left_no_trace_keeps_its_key_on_one_topic_only(fixture *f)
+{
+    install_first_release(f);
+    shop *s = upgrade(f, TXBOX_IDEMPOTENT);
+    deliver(s, "orders", "1", "flaky charge");
+    deliver(s, "refunds", "1", "charge");
+    run_retries(s);
+    assert_string_equal(s->keys, LEGACY_KEY " " REFUNDS_KEY " " LEGACY_KEY " ");
+    expire_claims(f);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.legacy_key"), 0);
+}
+
+static bool predates_upgrade(fixture *f, const char *topic, const char *published_after)
+{
+    return sql_bool(
+        f->db,
+        "SELECT txbox.predates_upgrade(id, '%s', '1', 0, (1e6 * extract(epoch FROM "
+        "upgraded_at + interval '%s'))::bigint) FROM txbox.owner WHERE name = 'billing'",
+        topic, published_after);
+}
+
+static void only_what_could_have_run_before_the_upgrade_has_keys_without_a_topic(fixture *f)
+{
+    install_first_release(f);
+    db_migrate(f->db);
+    assert_true(predates_upgrade(f, "orders", "100 years"));
+    backdate_upgrade(f);
+    assert_true(predates_upgrade(f, "orders", "-1 day"));
+    assert_true(predates_upgrade(f, "orders", "5 s"));
+    assert_false(predates_upgrade(f, "orders", "1 hour"));
+    assert_false(predates_upgrade(f, "orders", "100 years"));
+    assert_false(predates_upgrade(f, "added later", "-1 day"));
+}
+
+static void the_upgrade_waits_for_a_retry_that_is_running(fixture *f)
+{
+    install_first_release(f);
+    store_retry(f, "charge");
+    test_db *old = db_connect(f->db->url);
+    sql(old, "BEGIN; SELECT FROM txbox.parked FOR UPDATE");
+    test_process *migration = start_txbox(f, "migrate");
+    wait_until(sql_bool(f->db,
+                        "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND "
+                        "relation = 'txbox.parked'::regclass AND database = "
+                        "(SELECT oid FROM pg_database WHERE datname = current_database()))"));
+    sql(old, "COMMIT");
+    assert_int_equal(process_wait(migration), 0);
+    assert_contains(sql_error(old, "SELECT txbox.lock_parked(2, '{1}', '{0}')"), "42883");
+    assert_contains(sql_error(old, "SELECT txbox.claim_ids(2, '{1}', '{0}', false)"), "42883");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        broker_test(one_id_on_two_topics_is_applied_once_on_each),
+        database_test(one_statement_claims_and_gives_back_by_topic),
+        database_test(each_topic_has_its_own_conflicts_trace_and_expiry),
+        database_test(a_purged_letter_is_imported_again_beside_its_namesake),
+        database_test(each_topic_has_its_own_keys_and_calls),
+        database_test(a_renamed_consumer_keeps_its_keys),
+        test_with(claims_without_a_topic_stop_duplicates_until_they_expire, EMPTY_DATABASE),
+        test_with(a_message_parked_before_the_upgrade_keeps_its_key, EMPTY_DATABASE),
+        test_with(a_reply_stored_before_the_upgrade_stands_in_for_the_call, EMPTY_DATABASE),
+        test_with(a_call_in_doubt_at_the_upgrade_waits_for_an_override, EMPTY_DATABASE),
+        test_with(a_call_that_left_no_trace_keeps_its_key_on_one_topic_only, EMPTY_DATABASE),
+        test_with(only_what_could_have_run_before_the_upgrade_has_keys_without_a_topic,
+                  EMPTY_DATABASE),
+        test_with(the_upgrade_waits_for_a_retry_that_is_running, EMPTY_DATABASE),
+    };
+    return run_fixture_tests(tests);
+}
