@@ -100,12 +100,16 @@ static void a_new_owner_waits_for_the_old_one_and_sees_its_held_key(fixture *f)
     assert_int_equal(desk_step(new, &batch), TXBOX_OK);
     assert_true(batch.was_contended && batch.settled == 0);
 
+    /* This time it must still be waiting when the old owner commits. */
+    sql(f->db, "ALTER FUNCTION txbox.claim_ids SET lock_timeout = 0");
     assert_int_equal(pthread_create(&new_thread, NULL, run_one_batch, new), 0);
-    sleep_ms(50); /* any overlap must give the same result */
+    wait_for_int(f->db, 1,
+                 "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+                 "AND wait_event = 'transactionid' AND query LIKE '%%txbox.claim_ids%%'");
     gate_open(gate);
     pthread_join(old_thread, NULL);
     pthread_join(new_thread, NULL);
-    desk_run(new);
+    assert_int_equal(new->count, 0);
     assert_int_equal(new->calls, 0);
     assert_parked(f->db, "1:retrying:1:retry,2:waiting:0");
 }
