@@ -4,6 +4,8 @@
 
 #include <txbox_testing.h>
 
+static const char headers[] = TXBOX_SOURCE_DIR "/include";
+
 /* Returns the number in the payload. */
 static txbox_outcome return_it(txbox_tx *tx, const txbox_message *msg, void *user)
 {
@@ -51,12 +53,12 @@ static void no_two_public_constants_share_a_value(fixture *f)
         f, "bash", "-ec",
         "echo 'void f(int x) { switch (x) {'; cc -E -P -I \"$0\" \"$0/txbox_testing.h\" | "
         "grep -oE '\\bTXBOX_\\w+' | sort -u | sed 's/.*/case &:;/'; echo '} }'",
-        TXBOX_SOURCE_DIR "/include"));
+        headers));
     assert_contains(source, "case TXBOX_TIMEOUT:");
     assert_contains(source, "case TXBOX_TEST_DEAD:");
     output_of(run_program(f, "bash", "-c",
                           "cc -fsyntax-only -I \"$0\" -include txbox_testing.h -x c - <<<\"$1\"",
-                          TXBOX_SOURCE_DIR "/include", source));
+                          headers, source));
 }
 
 static void a_handler_that_returns_another_enum_is_retried_and_told_why(fixture *f)
@@ -139,8 +141,7 @@ static void designated_initialisers_compile_with_no_warning_in_c_and_cpp(fixture
         "cc $0 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I \"$1\" -include txbox.h - <<<$2";
     for (const char *const *language = LIST("-xc -std=c11", "-xc++ -std=c++20"); *language;
          language++)
-        output_of(
-            run_program(f, "bash", "-c", script, *language, TXBOX_SOURCE_DIR "/include", source));
+        output_of(run_program(f, "bash", "-c", script, *language, headers, source));
 }
 
 static void the_headers_the_library_and_the_build_agree_on_the_version(fixture *f)

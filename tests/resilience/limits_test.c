@@ -142,7 +142,7 @@ static void retries_past_the_budget_wait(fixture *f)
     fixture_set(f, "TXBOX_DEPENDENCY_SERVICE_RETRY_BUDGET", "25%");
     fixture_set(f, "TXBOX_BREAKER_CONSECUTIVE", "0");
     fixture_set(f, "TXBOX_BREAKER_FAILURE_RATE", "0%");
-    s->status = 503;
+    s->status = 429;
     test_process *caller = start_caller(s);
     int64_t since_ms = now_ms();
     send_messages(s, "m", 8, 8, "order");
