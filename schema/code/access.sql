@@ -43,6 +43,7 @@ INSERT INTO txbox.access VALUES
     ('reclaim',            '',   'X',    '',      ''),
     ('reclaim_segment',    '',   '',     '',      ''),
     ('repair_sequences',   '',   '',     '',      ''),
+    ('catch_up_sequences', '',   'X',    'X',     'X'),
 
     ('owner',              '',   'r',    'ra',    'ra'),
     ('parked',             '',   'rawd', 'rawd',  'rawd'),

@@ -113,12 +113,18 @@ CREATE OR REPLACE FUNCTION txbox.park(
     due_ats_us bigint[], delays_ms bigint[], attempt_counts bigint[], reasons text[],
     sqlstates text[], errors text[], published_ats_us bigint[], topics bytea[], keys bytea[],
     ids bytea[], types bytea[], header_sets bytea[], payloads bytea[]) RETURNS void
-LANGUAGE plpgsql SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     lines bigint[] := array_remove(line_hashes, 0);
     new_lines bigint[] := txbox.hold_keys(owner_id, lines);
     moment timestamptz := clock_timestamp();
 BEGIN
+    -- A pooler can move a connection to a copy of the database unseen.
+    IF EXISTS (SELECT FROM txbox.parked
+               WHERE number > (SELECT coalesce(pg_sequence_last_value('txbox.parked_number'), 0))) THEN
+        PERFORM txbox.catch_up_sequences();
+    END IF;
+
     INSERT INTO txbox.parked (
         number, owner, key_hash, place, outbox_seq, state, due_at, attempts, reason, sqlstate,
         error, history, failing_since, failed_at, published_at, size,

@@ -71,7 +71,7 @@ BEGIN
 END $$;
 REVOKE EXECUTE ON FUNCTION txbox.recover_positions FROM PUBLIC;
 
--- For a copy made by logical replication, which leaves sequences behind. Moves them on, and
+-- For a copy made by logical replication, which leaves sequences behind. Moves them all on, and
 -- renumbers by time the messages that no route has read. Blocks writers while it runs.
 CREATE OR REPLACE FUNCTION txbox.repair_sequences() RETURNS void
 LANGUAGE plpgsql AS $$
@@ -80,22 +80,20 @@ DECLARE
     top bigint;
     renumbered bigint;
 BEGIN
-    LOCK txbox.segment, txbox.position, txbox.outbox, txbox.parked IN EXCLUSIVE MODE;
+    LOCK txbox.segment, txbox.position, txbox.outbox IN EXCLUSIVE MODE;
+    PERFORM txbox.advance_sequence(sequence)
+    FROM (SELECT DISTINCT sequence FROM txbox.sequence_columns() ORDER BY 1) counters;
     IF NOT txbox.outbox_moved() THEN
-        RAISE 'the outbox has not moved, so there is nothing to repair';
+        RETURN;
     END IF;
     SELECT max(high) AS high, max(saved_at) AS at INTO saved FROM txbox.position;
-    top := greatest(saved.high, (SELECT max(seq) FROM txbox.outbox), txbox.last_outbox_seq());
+    top := txbox.last_outbox_seq();
 
     UPDATE txbox.outbox SET seq = top + unread.rank
     FROM (SELECT segment, ctid AS address, row_number() OVER (ORDER BY published_at, seq) AS rank
           FROM txbox.outbox WHERE seq > saved.high OR published_at > saved.at) unread
     WHERE outbox.segment = unread.segment AND outbox.ctid = unread.address;
     GET DIAGNOSTICS renumbered = ROW_COUNT;
-
     PERFORM setval('txbox.outbox_seq', top + renumbered + 1);
-    PERFORM setval('txbox.parked_number',
-                   greatest(max(number), max(place), nextval('txbox.parked_number')))
-    FROM txbox.parked;
 END $$;
 REVOKE EXECUTE ON FUNCTION txbox.repair_sequences FROM PUBLIC;

@@ -173,14 +173,6 @@ static void sigterm_ends_it_even_while_the_broker_is_silent(fixture *f)
 
 /* Restores. */
 
-static void copy_database(const test_db *from, const test_db *to, const char *options)
-{
-    const char *script =
-        "set -o pipefail; pg_dump --no-owner $3 \"$1\" | psql -Xq -v ON_ERROR_STOP=1 \"$2\"";
-    output_of(process_run(LIST("/bin/bash", "-c", script, "copy", from->url, to->url, options),
-                          NULL, NULL));
-}
-
 /* Leaves the route with messages sent, one that committed late, and some that it never saw. */
 static void leave_work_undone(fixture *f, flow *stream, flow *late)
 {
@@ -209,7 +201,7 @@ static void move_and_carry_on(fixture *f, const char *server_url)
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
     test_db *source = move_to_empty_database(f, server_url), *writer = db_connect(f->db->url);
-    copy_database(source, f->db, "");
+    db_copy(source, f->db, "");
 
     flow_publish(stream, f->db, 50);
     sql(writer, "BEGIN");
@@ -232,15 +224,27 @@ static void a_dump_restored_elsewhere_carries_on_while_writers_publish(fixture *
     move_and_carry_on(f, shared_postgres_url()); /* higher ones */
 }
 
+static void a_dump_restored_under_a_publication_carries_on(fixture *f)
+{
+    flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
+    leave_work_undone(f, stream, late);
+    test_db *source = move_to_empty_database(f, shared_postgres_url());
+    sql(db_as_superuser(f->db), "CREATE PUBLICATION everything FOR ALL TABLES");
+    db_copy(source, f->db, "");
+    start_relay(f, "new");
+    flow_expect_all(stream);
+    flow_expect_all(late);
+}
+
 static void a_restore_that_is_under_way_is_waited_for(fixture *f)
 {
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
     test_db *source = move_to_empty_database(f, shared_postgres_url());
-    copy_database(source, f->db, "--section=pre-data --section=data");
+    db_copy(source, f->db, "--section=pre-data --section=data");
     assert_contains(sql_error(f->db, "SELECT txbox.recover_positions()"), "a restore is under way");
     process_wait_for_log(start_relay(f, "new"), "outage.began");
-    copy_database(source, f->db, "--section=post-data");
+    db_copy(source, f->db, "--section=post-data");
     flow_expect_all(stream);
     flow_expect_all(late);
 }
@@ -250,7 +254,7 @@ static void a_sequence_left_behind_stops_the_route_until_it_is_repaired(fixture 
     flow *stream = flow_new(f, 7), *late = flow_new(f, 2);
     leave_work_undone(f, stream, late);
     test_db *source = move_to_empty_database(f, shared_postgres_url());
-    copy_database(source, f->db, "");
+    db_copy(source, f->db, "");
     sql(f->db, "SELECT setval('txbox.outbox_seq', 1, false)");
     flow_publish(stream, f->db, 500); /* so the sequence alone no longer shows it */
 
@@ -275,6 +279,7 @@ int main(void)
         rabbitmq_test(a_batch_that_takes_longer_to_open_than_the_timeout_is_still_sent),
         rabbitmq_test(sigterm_ends_it_even_while_the_broker_is_silent),
         rabbitmq_test(a_dump_restored_elsewhere_carries_on_while_writers_publish),
+        kafka_test(a_dump_restored_under_a_publication_carries_on),
         rabbitmq_test(a_restore_that_is_under_way_is_waited_for),
         rabbitmq_test(a_sequence_left_behind_stops_the_route_until_it_is_repaired),
     };

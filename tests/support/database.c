@@ -42,6 +42,14 @@ test_db *db_connect(const char *url)
     return db;
 }
 
+void db_copy(const test_db *from, const test_db *to, const char *options)
+{
+    const char *script =
+        "set -o pipefail; pg_dump --no-owner $3 \"$1\" | psql -Xq -v ON_ERROR_STOP=1 \"$2\"";
+    output_of(process_run(LIST("/bin/bash", "-c", script, "copy", from->url, to->url, options),
+                          NULL, NULL));
+}
+
 test_db *db_as_superuser(const test_db *db)
 {
     assert_non_null(db->superuser_url);

@@ -25,6 +25,9 @@ test_db *db_create_encoded(const test_db *db, const char *encoding);
 /* Runs `txbox migrate`, and returns `db`. */
 test_db *db_migrate(test_db *db);
 
+/* Restores a dump of one into the other. `options` are pg_dump's. */
+void db_copy(const test_db *from, const test_db *to, const char *options);
+
 /* More connections. `db_connect(db->url)` gives a second session. */
 test_db *db_connect(const char *url);
 test_db *db_as_superuser(const test_db *db);
