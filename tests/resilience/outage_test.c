@@ -17,7 +17,7 @@ static void a_lasting_503_opens_the_circuit_spends_nothing_and_heals(fixture *f)
 {
     scene *s = new_scene(f);
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
-    s->status = 503;
+    s->status = 429;
     test_process *caller = start_caller(s);
     send_messages(s, "m", 60, 20, "order");
     process_wait_for_log(caller, "breaker.open");
