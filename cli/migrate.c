@@ -16,19 +16,25 @@ static txbox_code print_sql(cli_context *cli, const char *after)
     return TXBOX_OK;
 }
 
+static void report_wait(const char *reason)
+{
+    cli_remark("Not migrated yet: %s.", reason);
+}
+
 txbox_code cli_migrate(cli_context *cli)
 {
     const char *print = NULL, *after = NULL;
     const txbox_flag flags[] = {
         {"print", NULL, "Print the SQL instead of running it.", &print},
-        {"after", "VERSION", "With --print: only the migrations after this version.", &after},
+        {"after", "VERSION", "With --print: leave out the migrations up to this version.", &after},
         {0},
     };
     const txbox_syntax syntax = {
         .usage = "txbox migrate [--print [--after VERSION]]",
         .about =
             "Installs or upgrades the txbox schema, in one transaction. It is safe to repeat,\n"
-            "and to run from several hosts at once. It needs no superuser and no extension.",
+            "and to run from several hosts at once. It needs no superuser and no extension.\n"
+            "It waits for the open transactions that use txbox, and writers go on meanwhile.",
         .examples = "  txbox migrate --database-url postgres://app@localhost/shop\n"
                     "  txbox migrate --print > V1__txbox.sql\n",
         .flags = flags,
@@ -40,13 +46,11 @@ txbox_code cli_migrate(cli_context *cli)
     if (after != NULL)
         return txbox_error_set(&cli->error, TXBOX_INVALID, "--after needs --print");
 
-    int found = 0;
+    txbox_migrated migrated;
     cli->db = txbox_db_new(&cli->settings, "txbox migrate");
-    if (txbox_schema_migrate(cli->db, &found, &cli->error) != TXBOX_OK)
+    if (txbox_schema_migrate(cli->db, report_wait, &migrated, &cli->error) != TXBOX_OK)
         return cli->error.code;
-    if (found >= txbox_schema_version())
-        cli_remark("The txbox schema is already at version %d.", found);
-    else
-        cli_remark("The txbox schema is now at version %d.", txbox_schema_version());
+    cli_remark("The txbox schema is %s at version %d.", migrated.has_changed ? "now" : "already",
+               migrated.version);
     return TXBOX_OK;
 }

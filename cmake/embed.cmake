@@ -1,8 +1,7 @@
 # Turns files into C at build time. Run as: cmake -DKIND=... -DINPUTS=... -DOUTPUT=... -P embed.cmake
 #
 #   statements  each "-- name: NAME" section of an .sql file becomes sql_NAME[]
-#   migrations  each NNN_name.sql becomes a row {NNN, "name", "..."}
-#   topics      each topic.sql becomes a row {"topic", "..."}
+#   files       each name.sql becomes a row {"name", "..."}
 #   asset       page.html becomes page_html[]
 
 function(c_literal text result)
@@ -16,15 +15,10 @@ foreach(input IN LISTS INPUTS)
   file(READ "${input}" text)
   cmake_path(GET input FILENAME file)
 
-  if(KIND STREQUAL "migrations")
-    string(REGEX MATCH "^0*([0-9]+)_(.+)\\.sql$" _ "${file}")
-    set(row "${CMAKE_MATCH_1}, \"${CMAKE_MATCH_2}\"")
+  if(KIND STREQUAL "files")
+    cmake_path(GET input STEM name)
     c_literal("${text}" literal)
-    string(APPEND code "{${row}, ${literal}},\n")
-  elseif(KIND STREQUAL "topics")
-    cmake_path(GET input STEM topic)
-    c_literal("${text}" literal)
-    string(APPEND code "{\"${topic}\", ${literal}},\n")
+    string(APPEND code "{\"${name}\", ${literal}},\n")
   elseif(KIND STREQUAL "asset")
     string(MAKE_C_IDENTIFIER "${file}" name)
     c_literal("${text}" literal)

@@ -1,7 +1,9 @@
 # Builds schema/ into the library.
 
+txbox_embed(txbox_objects asset schema/migrate.sql.h "${PROJECT_SOURCE_DIR}/schema/migrate.sql")
+
 file(GLOB migrations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/schema/tables/*.sql")
-txbox_embed(txbox_objects migrations schema/migrations.h ${migrations})
+txbox_embed(txbox_objects files schema/migrations.h ${migrations})
 
 set(code_folder "${PROJECT_SOURCE_DIR}/schema/code")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${code_folder}/order.txt")
@@ -13,4 +15,4 @@ list(REMOVE_ITEM unlisted ${code_files})
 if(unlisted)
   message(FATAL_ERROR "schema/code/order.txt does not list ${unlisted}")
 endif()
-txbox_embed(txbox_objects topics schema/code.h ${code_files})
+txbox_embed(txbox_objects files schema/code.h ${code_files})

@@ -4,6 +4,7 @@
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
+#include "core/store/schema.h"
 
 /* Beyond its budget and one attempt, before another instance may end a group's backend. */
 enum { SLACK_MS = 3000 };
@@ -36,17 +37,17 @@ static void list_jobs(const txbox_group *group, opening *o)
     }
 }
 
-/* The claims come before the keys: see the claims migration. */
+/* The claims come before the keys: see schema/code/claims.sql. */
 static void queue_locks(const txbox_group *group, opening *o)
 {
     txbox_pipeline *pipeline = group->session->pipeline;
     int64_t owner = group->session->consumer->owner;
     if (o->ids.count > 0) {
-        txbox_pipeline_queue(
-            pipeline, TXBOX_BY_TXBOX,
-            "SELECT * FROM txbox.claim_ids($1, $2::bytea[], $3::bytea[], $4::bigint[], $5)", owner,
-            txbox_array_value(&o->topics), txbox_array_value(&o->ids),
-            txbox_array_value(&o->digests), group->session->expects_repeats);
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
+                             "SELECT n, is_conflict "
+                             "FROM txbox.claim_ids($1, $2::bytea[], $3::bytea[], $4::bigint[], $5)",
+                             owner, txbox_array_value(&o->topics), txbox_array_value(&o->ids),
+                             txbox_array_value(&o->digests), group->session->expects_repeats);
         txbox_pipeline_keep(pipeline, &o->repeats);
     }
     if (o->keys.count > 0) {
@@ -104,7 +105,8 @@ static void queue_opening(const txbox_group *group, opening *o)
     txbox_marks_queue_mark(&group->session->marks, pipeline, group->jobs, group->count);
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                         "SELECT pg_backend_pid(), txbox.begin_group($1, $2)",
+                         "SELECT pg_backend_pid(), txbox.begin_group($1, $2, $3)",
+                         txbox_schema_version(),
                          TXBOX_GROUP_BUDGET_MS + group->settings->attempt_timeout_ms + SLACK_MS,
                          TXBOX_SHARED_LOCK_TIMEOUT);
     txbox_pipeline_keep(pipeline, &o->begun);

@@ -4,6 +4,7 @@
 #include "consumer/unidentified.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
+#include "core/store/schema.h"
 
 #include <utlist.h>
 
@@ -67,7 +68,8 @@ txbox_code txbox_jobs_load(const txbox_consumer *consumer, txbox_db *db, txbox_a
     PGresult *rows = NULL;
     txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
     /* With a group's deadline, so that another instance ends it if this process freezes. */
-    txbox_db_queue(db, "SELECT txbox.begin_group($1, $2)", LOAD_MS, LOAD_LOCK_TIMEOUT_MS);
+    txbox_db_queue(db, "SELECT txbox.begin_group($1, $2, $3)", txbox_schema_version(), LOAD_MS,
+                   LOAD_LOCK_TIMEOUT_MS);
     /* Nothing is lost if this commit is, so it need not wait for the disk. */
     txbox_db_queue(db, "SET LOCAL synchronous_commit = off");
     txbox_parking_queue_take(db, consumer->owner, numbers, max_rows, LOAD_BYTES_MAX);

@@ -85,6 +85,11 @@ static txbox_code serve(txbox_intake_parts parts, const txbox_settings *settings
     return rc;
 }
 
+static void stop(void *consumer)
+{
+    txbox_consumer_stop(consumer);
+}
+
 txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
 {
     err = TXBOX_ERROR_OR_SPARE(err);
@@ -97,10 +102,11 @@ txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
     if (rc == TXBOX_OK)
         rc = txbox_broker_check_settings(&settings, err);
     if (rc == TXBOX_OK)
-        rc = txbox_service_start(&parts.service, consumer->options, consumer->name, err);
+        rc = txbox_service_start(&parts.service, consumer->options, consumer->name, stop, consumer,
+                                 err);
     if (rc == TXBOX_OK)
         rc = serve(parts, &settings, err);
-    txbox_service_stop(parts.service);
+    rc = txbox_service_stop(parts.service, rc, err);
     txbox_health_free(parts.health);
     return rc;
 }

@@ -86,10 +86,10 @@ static txbox_code hold(txbox_leases *leases, lease *entry, txbox_error *err)
     bool is_cut_off = asked_ms - lease_ms > entry->route->connecting_since_ms;
     bool can_relieve = entry->route->can_relieve;
     PGresult *rows;
-    if (txbox_trip_query(leases->db, &rows, err,
-                         "SELECT txbox.hold_lease($1, $2, $3, $4, $5, $6, $7)", entry->route->id,
-                         leases->relay_id, leases->instance, lease_ms, entry->has_own_broker,
-                         is_cut_off, can_relieve) != TXBOX_OK)
+    if (txbox_trip_query(
+            leases->db, &rows, err, "SELECT txbox.hold_lease($1, $2, $3, $4, $5, $6, $7, $8)",
+            txbox_schema_version(), entry->route->id, leases->relay_id, leases->instance, lease_ms,
+            entry->has_own_broker, is_cut_off, can_relieve) != TXBOX_OK)
         return err->code;
     if (txbox_row_bool(rows, 0, 0)) {
         entry->route->lease_until_ms = asked_ms + lease_ms;

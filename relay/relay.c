@@ -104,7 +104,7 @@ static txbox_code run_started(relay *self, bool *is_clean, txbox_error *err)
         rc = serve(self, err);
     }
     *is_clean = wind_down(self);
-    txbox_service_stop(self->service);
+    rc = txbox_service_stop(self->service, rc, err);
     if (rc == TXBOX_OK)
         txbox_log(TXBOX_LOG_INFO, "relay.stopped", NULL, "stopped");
     return rc;
@@ -120,7 +120,7 @@ txbox_code txbox_relay_run(txbox_options *options, bool *is_clean, txbox_error *
 
     txbox_code rc = txbox_brokers_check(options, err);
     if (rc == TXBOX_OK)
-        rc = txbox_service_start(&self.service, options, NULL, err);
+        rc = txbox_service_start(&self.service, options, NULL, stop, &self, err);
     if (rc == TXBOX_OK)
         rc = run_started(&self, is_clean, err);
 

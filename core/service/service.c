@@ -38,6 +38,10 @@ struct txbox_service {
     txbox_health *health;
     int64_t settings_version;
 
+    void (*stop_process)(void *user);
+    void *user;
+    txbox_error refusal; /* by a schema that has become too new */
+
     pthread_t thread;
     txbox_waker waker;
     atomic_bool is_configured;
@@ -95,6 +99,7 @@ static txbox_code beat(txbox_service *service, txbox_error *err)
 {
     if (txbox_schema_connect(service->db, err) != TXBOX_OK)
         return err->code;
+    txbox_db_queue(service->db, "SELECT txbox.require_schema($1)", txbox_schema_version());
     if (!service->is_configured)
         txbox_db_queue(service->db, sql_forget_instances, service->name, service->consumer);
 
@@ -116,6 +121,12 @@ static void *run(void *argument)
         int64_t wait_ms = service->settings.instance_heartbeat_ms;
         if (beat(service, &err) != TXBOX_OK) {
             wait_ms = txbox_health_failed(service->health, &err);
+            if (txbox_schema_is_too_new(&err)) {
+                service->refusal = err;
+                service->refusal.code = TXBOX_SCHEMA;
+                service->stop_process(service->user);
+                return NULL;
+            }
         } else {
             txbox_health_ok(service->health);
             if (beats < 10) /* so that status shows it up as soon as it is */
@@ -139,7 +150,8 @@ static char *name_instance(const txbox_settings *settings)
 }
 
 txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
-                               const char *consumer, txbox_error *err)
+                               const char *consumer, void (*stop_process)(void *user), void *user,
+                               txbox_error *err)
 {
     *service = NULL;
     txbox_settings settings;
@@ -163,6 +175,8 @@ txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
     txbox_service *started = *service = txbox_alloc(1, sizeof *started);
     started->settings = settings;
     started->http = http;
+    started->stop_process = stop_process;
+    started->user = user;
     started->health = health;
     started->name = name_instance(&settings);
     started->consumer = consumer != NULL ? txbox_strdup(consumer) : NULL;
@@ -199,15 +213,19 @@ void txbox_service_drain(txbox_service *service)
     txbox_waker_wake(&service->waker);
 }
 
-void txbox_service_stop(txbox_service *service)
+txbox_code txbox_service_stop(txbox_service *service, txbox_code outcome, txbox_error *err)
 {
     if (service == NULL)
-        return;
+        return outcome;
     service->is_draining = service->is_stopping = true;
     txbox_waker_wake(&service->waker);
     txbox_census_stop(service->census);
     pthread_join(service->thread, NULL);
     txbox_log_report_skipped(INT64_MAX);
+    if (service->refusal.code != TXBOX_OK) {
+        *err = service->refusal;
+        outcome = err->code;
+    }
 
     txbox_http_stop(service->http);
     txbox_health_free(service->health);
@@ -216,4 +234,5 @@ void txbox_service_stop(txbox_service *service)
     free(service->consumer);
     free(service->name);
     free(service);
+    return outcome;
 }

@@ -8,9 +8,11 @@
 typedef struct txbox_service txbox_service;
 
 /* `consumer` is its name, or NULL for a relay. Fails only on bad settings or a port in use: the
- * database may come later. `options` must outlive the service. */
+ * database may come later. `options` must outlive the service. If the schema becomes too new for
+ * this program, the service calls `stop_process` from its own thread. */
 txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
-                               const char *consumer, txbox_error *err);
+                               const char *consumer, void (*stop_process)(void *user), void *user,
+                               txbox_error *err);
 
 /* The instance's name, as `txbox status` shows it. */
 const char *txbox_service_name(const txbox_service *service);
@@ -25,5 +27,6 @@ int64_t txbox_service_parked_bytes(const txbox_service *service);
 /* Shows the instance as draining, and fails its readiness probe. Thread-safe. */
 void txbox_service_drain(txbox_service *service);
 
-/* Shows the instance as down, and frees it. */
-void txbox_service_stop(txbox_service *service);
+/* Shows the instance as down, and frees it. Returns TXBOX_SCHEMA if it stopped the process, and
+ * otherwise `outcome`. */
+txbox_code txbox_service_stop(txbox_service *service, txbox_code outcome, txbox_error *err);

@@ -4,29 +4,58 @@
 #include "core/base/memory.h"
 #include "core/store/row.h"
 #include "core/store/schema.sql.h"
+#include "schema/migrate.sql.h"
+#include "txbox/api.h"
 
-enum { MIGRATION_TIMEOUT_MS = 60 * 60 * 1000 };
+#include <inttypes.h>
+#include <xxhash.h>
+
+/* Longer than schema/migrate.sql tries for. */
+enum { MIGRATION_TIMEOUT_MS = 2 * 60 * 60 * 1000 };
 
 typedef struct {
-    int version;
     const char *name;
     const char *sql;
-} migration;
+} schema_file;
 
-static const migration migrations[] = {
+static const schema_file migrations[] = {
 #include "schema/migrations.h"
 };
 
-static const struct {
-    const char *topic;
-    const char *sql;
-} code_files[] = {
+static const schema_file code[] = {
 #include "schema/code.h"
 };
 
+static int version_of(const schema_file *migration)
+{
+    return (int)strtol(migration->name, NULL, 10);
+}
+
 int txbox_schema_version(void)
 {
-    return migrations[TXBOX_LENGTH(migrations) - 1].version;
+    return version_of(&migrations[TXBOX_LENGTH(migrations) - 1]);
+}
+
+static int64_t digest(void)
+{
+    XXH64_hash_t hash = 0;
+    for (size_t i = 0; i < TXBOX_LENGTH(migrations); i++)
+        hash = XXH3_64bits_withSeed(migrations[i].name, strlen(migrations[i].name), hash);
+    for (size_t i = 0; i < TXBOX_LENGTH(code); i++)
+        hash = XXH3_64bits_withSeed(code[i].sql, strlen(code[i].sql), hash);
+    return (int64_t)(hash >> 1);
+}
+
+bool txbox_schema_is_too_new(const txbox_error *err)
+{
+    return strcmp(err->sqlstate, "TX002") == 0;
+}
+
+static txbox_code explain(txbox_error *err)
+{
+    if (txbox_schema_is_too_new(err))
+        err->code = TXBOX_SCHEMA;
+    return err->code;
 }
 
 static txbox_code read_version(txbox_db *db, int *version, txbox_error *err)
@@ -39,7 +68,7 @@ static txbox_code read_version(txbox_db *db, int *version, txbox_error *err)
     if (!exists)
         return rc;
 
-    if (txbox_db_query(db, &rows, err, sql_schema_version, txbox_schema_version()) != TXBOX_OK) {
+    if (txbox_db_query(db, &rows, err, sql_schema_version) != TXBOX_OK) {
         if (strcmp(err->sqlstate, "42501") == 0)
             txbox_error_set(err, TXBOX_SCHEMA,
                             "this role may not use the txbox schema; as the schema's owner, run: "
@@ -47,13 +76,8 @@ static txbox_code read_version(txbox_db *db, int *version, txbox_error *err)
         return err->code;
     }
     *version = (int)txbox_row_int(rows, 0, 0);
-    if (txbox_row_bool(rows, 0, 1))
-        rc = txbox_error_set(err, TXBOX_SCHEMA,
-                             "the txbox schema is at version %d, too new for this program, which "
-                             "knows version %d; upgrade the program",
-                             *version, txbox_schema_version());
     PQclear(rows);
-    return rc;
+    return TXBOX_OK;
 }
 
 static txbox_code check(txbox_db *db, txbox_error *err)
@@ -69,6 +93,17 @@ static txbox_code check(txbox_db *db, txbox_error *err)
                                "the txbox schema is at version %d, and this program needs %d; "
                                "run: txbox migrate",
                                version, txbox_schema_version());
+
+    PGresult *rows = NULL;
+    if (txbox_db_query(db, &rows, err, sql_check_schema, txbox_version(), digest(),
+                       txbox_schema_version()) != TXBOX_OK)
+        return explain(err);
+    bool is_new_enough = version > txbox_schema_version() || txbox_row_bool(rows, 0, 0);
+    PQclear(rows);
+    if (!is_new_enough)
+        return txbox_error_set(err, TXBOX_SCHEMA,
+                               "the functions in the txbox schema are older than this program; "
+                               "run: txbox migrate");
     return TXBOX_OK;
 }
 
@@ -84,56 +119,72 @@ txbox_code txbox_schema_connect(txbox_db *db, txbox_error *err)
     return rc;
 }
 
-static void print_migration(const migration *step, txbox_buffer *out)
+static void print_files(const char *variable, const schema_file *files, size_t count,
+                        txbox_buffer *out)
 {
-    txbox_buffer_printf(out,
-                        "%s\nINSERT INTO txbox.migration (version, name) VALUES (%d, '%s') "
-                        "ON CONFLICT DO NOTHING;\n\n",
-                        step->sql, step->version, step->name);
+    txbox_buffer_printf(out, "    %s CONSTANT text[] := ARRAY[", variable);
+    for (size_t i = 0; i < count; i++)
+        txbox_buffer_printf(out, "%s\n\n['%s', $txbox_file$\n%s$txbox_file$]", i > 0 ? "," : "",
+                            files[i].name, files[i].sql);
+    txbox_buffer_printf(out, "]::text[];\n\n");
 }
 
 void txbox_schema_print(int after, txbox_buffer *out)
 {
-    for (size_t i = 0; i < TXBOX_LENGTH(migrations); i++) {
-        if (migrations[i].version > after)
-            print_migration(&migrations[i], out);
-    }
-    for (size_t i = 0; after < txbox_schema_version() && i < TXBOX_LENGTH(code_files); i++)
-        txbox_buffer_printf(out, "%s\n", code_files[i].sql);
+    size_t omitted = 0;
+    while (omitted < TXBOX_LENGTH(migrations) && version_of(&migrations[omitted]) <= after)
+        omitted++;
+    txbox_buffer_printf(out,
+                        "-- Installs or upgrades the schema of txbox %s. It is one statement.\n"
+                        "DO $txbox_migrate$\n"
+                        "DECLARE\n"
+                        "    program_version CONSTANT int := %d;\n"
+                        "    program_release CONSTANT int[] := string_to_array('%s', '.');\n"
+                        "    program_digest CONSTANT bigint := %" PRId64 ";\n"
+                        "    omitted_through CONSTANT int := %d;\n\n",
+                        txbox_version(), txbox_schema_version(), txbox_version(), digest(),
+                        omitted > 0 ? version_of(&migrations[omitted - 1]) : 0);
+    print_files("migrations", migrations + omitted, TXBOX_LENGTH(migrations) - omitted, out);
+    print_files("code", code, TXBOX_LENGTH(code), out);
+    txbox_buffer_printf(out, "%s$txbox_migrate$;\n", migrate_sql);
 }
 
-static txbox_code apply(txbox_db *db, const migration *step, txbox_error *err)
+static void pass_on_info(void *on_wait, const PGresult *notice)
 {
+    const char *severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+    if (severity != NULL && strcmp(severity, "INFO") == 0)
+        (*(void (**)(const char *))on_wait)(PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
+}
+
+static txbox_code run_script(txbox_db *db, txbox_migrated *migrated, txbox_error *err)
+{
+    /* Under a stricter isolation level, the host that waited would not see the other's work. */
     txbox_buffer sql = {0};
-    print_migration(step, &sql);
+    txbox_buffer_printf(&sql, "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                              "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;\n");
+    txbox_schema_print(0, &sql);
     txbox_code rc = txbox_db_script(db, sql.data, err);
     txbox_buffer_free(&sql);
-    return rc == TXBOX_OK ? rc
-                          : txbox_error_wrap(err, "migration %d, %s", step->version, step->name);
+
+    PGresult *rows = NULL;
+    if (rc != TXBOX_OK || txbox_db_query(db, &rows, err, sql_outcome) != TXBOX_OK)
+        return explain(err);
+    *migrated = (txbox_migrated){(int)txbox_row_int(rows, 0, 0), txbox_row_bool(rows, 0, 1)};
+    PQclear(rows);
+    return txbox_db_commit(db, err);
 }
 
-txbox_code txbox_schema_migrate(txbox_db *db, int *found, txbox_error *err)
+txbox_code txbox_schema_migrate(txbox_db *db, void (*on_wait)(const char *reason),
+                                txbox_migrated *migrated, txbox_error *err)
 {
     if (txbox_db_connect(db, err) != TXBOX_OK)
         return err->code;
+    PQsetNoticeReceiver(txbox_db_conn(db), pass_on_info, (void *)&on_wait);
     txbox_db_set_deadline(db, txbox_now_ms() + MIGRATION_TIMEOUT_MS);
-
-    /* Under a stricter isolation level, the host that waited would not see the other's work. */
-    txbox_db_queue(db, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    txbox_code rc = txbox_db_query(db, NULL, err, sql_lock_schema);
+    txbox_code rc = read_version(db, &migrated->version, err);
     if (rc == TXBOX_OK)
-        rc = read_version(db, found, err);
-    for (size_t i = 0; rc == TXBOX_OK && i < TXBOX_LENGTH(migrations); i++) {
-        if (migrations[i].version > *found)
-            rc = apply(db, &migrations[i], err);
-    }
-    for (size_t i = 0; *found < txbox_schema_version() && i < TXBOX_LENGTH(code_files); i++) {
-        if (rc == TXBOX_OK && txbox_db_script(db, code_files[i].sql, err) != TXBOX_OK)
-            rc = txbox_error_wrap(err, "schema/code/%s.sql", code_files[i].topic);
-    }
-    if (rc == TXBOX_OK)
-        rc = txbox_db_commit(db, err);
-    txbox_db_rollback(db);
+        rc = run_script(db, migrated, err);
     txbox_db_set_deadline(db, 0);
+    txbox_db_disconnect(db);
     return rc;
 }

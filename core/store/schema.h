@@ -10,9 +10,19 @@ txbox_code txbox_schema_connect(txbox_db *db, txbox_error *err);
 /* The version that this program was built for. */
 int txbox_schema_version(void);
 
-/* Applies the missing migrations in one transaction. Safe to repeat, and to run from several hosts
- * at once. `found` is the version that was there; 0 for none. */
-txbox_code txbox_schema_migrate(txbox_db *db, int *found, txbox_error *err);
+/* Whether `err` came from txbox.require_schema(). Only a newer program cures that. */
+bool txbox_schema_is_too_new(const txbox_error *err);
 
-/* The migrations after version `after`, as plain SQL. */
+typedef struct {
+    int version;
+    bool has_changed;
+} txbox_migrated;
+
+/* Runs what txbox_schema_print() gives. `on_wait` is told what it waits for, if that takes long. */
+txbox_code txbox_schema_migrate(txbox_db *db, void (*on_wait)(const char *reason),
+                                txbox_migrated *migrated, txbox_error *err);
+
+/* One SQL statement that applies the missing migrations and loads the code, unless the database has
+ * that code or newer. It is safe to repeat, and to run from several hosts at once. It leaves out
+ * the migrations up to version `after`. */
 void txbox_schema_print(int after, txbox_buffer *out);

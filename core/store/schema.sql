@@ -3,9 +3,13 @@
 SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'txbox' AND tablename = 'migration');
 
 -- name: schema_version
--- The installed version, and whether it is of no use to a program built for version $1.
-SELECT max(version), bool_or(breaks_older AND version > $1) FROM txbox.migration;
+SELECT max(version) FROM txbox.migration;
 
--- name: lock_schema
--- Makes hosts migrate one at a time. The number spells "txbox".
-SELECT pg_advisory_xact_lock(x'7478626f78'::bigint);
+-- name: check_schema
+-- Whether the code is new enough for release $1 with digest $2. Fails if the schema is too new for
+-- version $3.
+SELECT txbox.has_code(string_to_array($1, '.')::int[], $2), txbox.require_schema($3);
+
+-- name: outcome
+-- The installed version, and whether this transaction has changed the schema.
+SELECT max(version), EXISTS (SELECT FROM txbox.code WHERE loaded_at = now()) FROM txbox.migration;

@@ -6,6 +6,7 @@ DELETE FROM txbox.access;
 INSERT INTO txbox.access VALUES
 --   object               writer relay   consumer operator
     ('migration',          '',   'r',    'r',     'r'),
+    ('code',               '',   'r',    'r',     'r'),
     ('access',             '',   '',     '',      'r'),
     ('duty_privileges',    '',   'r',    'r',     'r'),
     ('grantee',            '',   '',     '',      'r'),

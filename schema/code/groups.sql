@@ -6,12 +6,14 @@ CREATE OR REPLACE FUNCTION txbox.deadline_lock_base() RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN x'7478620000000000'::bigint;
 
 -- Returns the key of the transaction's deadline lock.
-CREATE OR REPLACE FUNCTION txbox.begin_group(allowed_ms bigint, lock_timeout_ms text) RETURNS bigint
+CREATE OR REPLACE FUNCTION txbox.begin_group(
+    program_version int, allowed_ms bigint, lock_timeout_ms text) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     deadline bigint := txbox.deadline_lock_base()
                        + ceil(date_part('epoch', now()) + allowed_ms / 1000.0::float8)::bigint;
 BEGIN
+    PERFORM txbox.require_schema(program_version);
     PERFORM pg_advisory_xact_lock_shared(deadline), set_config('lock_timeout', lock_timeout_ms, true);
     RETURN deadline;
 END $$;

@@ -44,11 +44,12 @@ $$;
 
 -- Takes the lease if it is free, or extends it. True if the caller now holds it.
 CREATE OR REPLACE FUNCTION txbox.hold_lease(
-    route_id int, relay uuid, relay_name text, term_ms bigint, has_own_broker boolean,
-    cut_off boolean, can_relieve boolean)
+    program_version int, route_id int, relay uuid, relay_name text, term_ms bigint,
+    has_own_broker boolean, cut_off boolean, can_relieve boolean)
 RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM txbox.require_schema(program_version);
     UPDATE txbox.lease
     SET holder = relay, instance = relay_name, is_cut_off = cut_off,
         expires_at = clock_timestamp() + term_ms * interval '1 ms'

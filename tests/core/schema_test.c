@@ -34,8 +34,11 @@ static void the_printed_schema_is_the_migrated_one(fixture *f)
 {
     sql(f->db, "%s", txbox_output(f, "migrate", "--print"));
     assert_contains(run_txbox(f, "migrate").err, "already at version");
-    assert_string_equal(
-        txbox_output(f, "migrate", "--print", "--after", textf("%d", txbox_schema_version())), "");
+    const char *code =
+        txbox_output(f, "migrate", "--print", "--after", textf("%d", txbox_schema_version()));
+    assert_lacks(code, "CREATE TABLE txbox.");
+    sql(f->db, "%s", code);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.code"), 1);
 }
 
 static void expect_refusal(fixture *f, const char *advice)
@@ -62,6 +65,50 @@ static void a_schema_that_cannot_be_used_is_refused_with_the_cure(fixture *f)
     expect_refusal(f, "txbox grant");
 }
 
+/* Stands for another build's code, which `record` tells of. */
+static void install_other_code(fixture *f, const char *record)
+{
+    db_migrate(f->db);
+    sql(f->db,
+        "CREATE OR REPLACE FUNCTION txbox.readable(bytes bytea) RETURNS text RETURN 'other'; %s",
+        record);
+}
+
+static bool has_other_code(fixture *f)
+{
+    return sql_bool(f->db, "SELECT txbox.readable('x') = 'other'");
+}
+
+static void older_code_is_refused_and_then_replaced(fixture *f)
+{
+    const char *const *records =
+        LIST("UPDATE txbox.code SET release = '{0,1,9}'", "UPDATE txbox.code SET digest = 1");
+    for (; *records != NULL; records++) {
+        install_other_code(f, *records);
+        expect_refusal(f, "older than this program; run: txbox migrate");
+        assert_contains(run_txbox(f, "migrate").err, "is now at version");
+        assert_false(has_other_code(f));
+        txbox_output(f, "config", "history");
+    }
+}
+
+static void newer_code_is_used_and_never_replaced(fixture *f)
+{
+    const char *const *records =
+        LIST("INSERT INTO txbox.code SELECT release, 1 FROM txbox.code",
+             "DELETE FROM txbox.code; INSERT INTO txbox.code VALUES ('{100,0,0}', 1)",
+             "DELETE FROM txbox.code; INSERT INTO txbox.migration VALUES (9999, 'later')");
+    for (; *records != NULL; records++) {
+        install_other_code(f, *records);
+        assert_contains(run_txbox(f, "migrate").err, "already at version");
+        sql(f->db, "%s", txbox_output(f, "migrate", "--print"));
+        assert_true(has_other_code(f));
+        txbox_output(f, "config", "history");
+    }
+    sql(f->db, "UPDATE txbox.migration SET breaks_older = true WHERE version = 9999");
+    assert_int_equal(run_txbox(f, "migrate").code, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -69,6 +116,8 @@ int main(void)
         test_with(a_failed_migration_leaves_nothing_behind, EMPTY_DATABASE),
         test_with(the_printed_schema_is_the_migrated_one, EMPTY_DATABASE),
         test_with(a_schema_that_cannot_be_used_is_refused_with_the_cure, EMPTY_DATABASE),
+        test_with(older_code_is_refused_and_then_replaced, EMPTY_DATABASE),
+        test_with(newer_code_is_used_and_never_replaced, EMPTY_DATABASE),
     };
     return run_fixture_tests(tests);
 }

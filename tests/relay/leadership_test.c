@@ -1,3 +1,4 @@
+#include "core/store/schema.h"
 #include "flow.h"
 
 #include <glob.h>
@@ -73,8 +74,9 @@ static const char *begin_term_as_another_relay(fixture *f)
 {
     const char *relay = sql_text(f->db, "SELECT gen_random_uuid()");
     assert_true(sql_bool(
-        f->db, "SELECT txbox.hold_lease(id, '%s', 'old', 0, false, false, false) FROM txbox.route",
-        relay));
+        f->db,
+        "SELECT txbox.hold_lease(%d, id, '%s', 'old', 0, false, false, false) FROM txbox.route",
+        txbox_schema_version(), relay));
     return sql_text(f->db, "SELECT token FROM txbox.route, txbox.begin_term(id, '%s')", relay);
 }
 
