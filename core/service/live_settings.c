@@ -42,7 +42,7 @@ txbox_code txbox_live_settings_load(txbox_db *db, txbox_options *options, const 
             continue;
         if (assign_as_stored(live, place, name, value))
             txbox_log(TXBOX_LOG_WARN, "settings.ambiguous", NULL,
-                      "%s. Until then it is read in lower case", refusal.text);
+                      "%s. For now it is read in lower case", refusal.text);
         else
             txbox_log(TXBOX_LOG_WARN, "settings.skipped", NULL, "%s", refusal.text);
     }

@@ -13,7 +13,7 @@ static void assert_nothing_was_spent(scene *s)
     assert_int_equal(count_parked(s, "true"), 0);
 }
 
-static void a_lasting_503_opens_the_circuit_spends_nothing_and_heals(fixture *f)
+static void a_lasting_429_opens_the_circuit_spends_nothing_and_heals(fixture *f)
 {
     scene *s = new_scene(f);
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "1");
@@ -237,7 +237,7 @@ static void a_handlers_fallback_follows_its_last_retry_or_its_open_circuit(fixtu
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        broker_test(a_lasting_503_opens_the_circuit_spends_nothing_and_heals),
+        broker_test(a_lasting_429_opens_the_circuit_spends_nothing_and_heals),
         broker_test(one_bad_message_is_no_outage_and_becomes_a_dead_letter),
         broker_test(an_outage_leaves_the_backlog_in_the_broker),
         broker_test(a_bad_timeout_frees_every_permit_and_can_be_rolled_back),
