@@ -1,4 +1,6 @@
 /* A consumer that applies a message, unless a row of the table `fault` names its type. */
+#include "core/service/health.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <txbox.h>
@@ -35,6 +37,18 @@ static void identify(txbox_identity *identity, const txbox_message *msg, void *u
     (void)user;
     while (txbox_message_header(msg, "wedge", NULL) != NULL)
         pause();
+}
+
+void __real_txbox_health_beat(txbox_health *health, int64_t within_ms);
+void __wrap_txbox_health_beat(txbox_health *health, int64_t within_ms);
+
+/* A loop is allowed its timeouts and a further minute between beats. HASTY takes the minute off. */
+void __wrap_txbox_health_beat(txbox_health *health, int64_t within_ms)
+{
+    enum { MINUTE_MS = 60000 };
+    if (getenv("HASTY") != NULL && within_ms > MINUTE_MS)
+        within_ms -= MINUTE_MS;
+    __real_txbox_health_beat(health, within_ms);
 }
 
 int main(int argc, char **argv)

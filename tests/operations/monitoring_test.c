@@ -86,14 +86,14 @@ static void an_outage_fails_readiness_and_never_liveness(fixture *f)
 
 static void a_wedged_loop_fails_liveness(fixture *f)
 {
+    fixture_set(f, "HASTY", "1");
     fixture_set(f, "TXBOX_BROKER_TIMEOUT", "3s");
     fixture_set(f, "TXBOX_DATABASE_TIMEOUT", "2s");
     shop s = open_shop(f);
     sql(f->db,
         "SELECT txbox.publish(topic => '%s', payload => 'x', headers => '{\"wedge\": \"\"}')",
         s.topic);
-    /* A loop is allowed over a minute between beats. */
-    wait_until_within(2 * PATIENCE_S, http_get(s.billing_port, "/livez").status == 503);
+    wait_until(http_get(s.billing_port, "/livez").status == 503);
     assert_contains(http_get(s.billing_port, "/livez").body, "wedged");
 }
 
