@@ -7,7 +7,7 @@ add_subdirectory(support)
 target_compile_definitions(test_support PUBLIC TXBOX_TEST_PROGRAMS="${CMAKE_CURRENT_BINARY_DIR}")
 
 file(GLOB areas CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *)
-list(REMOVE_ITEM areas support CMakeLists.txt)
+list(REMOVE_ITEM areas support CMakeLists.txt schedule.cmake)
 
 foreach(area IN LISTS areas)
   file(GLOB mains CONFIGURE_DEPENDS ${area}/*.c)
@@ -38,3 +38,5 @@ foreach(area IN LISTS areas)
   endforeach()
   include(${area}/extra.cmake OPTIONAL)
 endforeach()
+
+include(schedule.cmake)

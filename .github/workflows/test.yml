@@ -21,3 +21,4 @@ jobs:
         with:
           persist-credentials: false
       - run: ./dev test
+      - run: ./dev test --threads --quick

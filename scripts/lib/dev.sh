@@ -10,15 +10,25 @@ step() {
     say $'\n'"== $*"
 }
 
-# start_servers SCRATCH NAME...: starts them side by side, each in SCRATCH/NAME.
-start_servers() {
-    local scratch=$1 name job jobs=() failed=0
+# launch_servers SCRATCH NAME...: begins to start them side by side, each in SCRATCH/NAME.
+launch_servers() {
+    local name
+    starting=()
     for name in "${@:2}"; do
-        "scripts/servers/$name.sh" start "$scratch/$name" >/dev/null &
-        jobs+=($!)
+        "scripts/servers/$name.sh" start "$1/$name" >/dev/null &
+        starting+=($!)
     done
-    for job in "${jobs[@]}"; do wait "$job" || failed=1; done
+}
+
+await_servers() {
+    local job failed=0
+    for job in "${starting[@]}"; do wait "$job" || failed=1; done
     ((!failed)) || die "a server did not start"
+}
+
+start_servers() {
+    launch_servers "$@"
+    await_servers
 }
 
 # Prints the variables that lead the tests to the servers in a scratch folder.
