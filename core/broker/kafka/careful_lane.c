@@ -135,8 +135,13 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     if (sink->now_ms < topic->blocked_until_ms)
         return topic->blocked;
     const txbox_kafka_client *client = &sink->careful.client;
-    if (client->handle == NULL || client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX)
+    if (client->handle == NULL)
         return (txbox_kafka_outcome){TXBOX_SENT_FULL};
+    if (topic->careful == NULL && client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX) {
+        /* A topic's first message often has to be sent again, and that must be to this client. */
+        sink->careful.is_spent = sink->careful.parcels == NULL && sink->settled == NULL;
+        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
+    }
     parcel->needs_leader = true;
     parcel->sent_ms = sink->now_ms;
     rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
@@ -160,7 +165,7 @@ txbox_code txbox_kafka_careful_serve(txbox_kafka_sink *sink, txbox_error *err)
     /* librdkafka takes up to a second to ask about topics that it was given before it connected. */
     if (sink->careful.parcels != NULL && client->has_ever_answered && client->probed_ms == 0)
         txbox_kafka_client_probe(client);
-    if (client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX && sink->careful.parcels == NULL)
+    if (sink->careful.is_spent && sink->careful.parcels == NULL)
         txbox_kafka_careful_stop(sink);
     if (client->handle != NULL || !sink->careful.is_needed)
         return TXBOX_OK;
@@ -175,6 +180,7 @@ void txbox_kafka_careful_stop(txbox_kafka_sink *sink)
         topic->careful = NULL;
     }
     txbox_kafka_client_stop(&sink->careful.client);
+    sink->careful.is_spent = false;
     while (sink->careful.parcels != NULL)
         txbox_kafka_settle(sink, &sink->careful.parcels, sink->careful.parcels,
                            (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN});

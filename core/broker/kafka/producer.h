@@ -104,6 +104,7 @@ typedef struct {
         txbox_kafka_client client;
         txbox_kafka_parcel *parcels;
         bool is_needed; /* the client starts only then */
+        bool is_spent;  /* a topic waits for the next client */
         int64_t takes_new_topics_until_ms;
     } careful;
 } txbox_kafka_sink;
