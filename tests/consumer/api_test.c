@@ -49,11 +49,10 @@ static const txbox_test_result *deliver(txbox_test *test, const char *topic, con
 /* The constants come from the headers, so a new one is covered. A repeated case is an error. */
 static void no_two_public_constants_share_a_value(fixture *f)
 {
-    const char *source = output_of(run_program(
-        f, "bash", "-ec",
+    static const char script[] =
         "echo 'void f(int x) { switch (x) {'; cc -E -P -I \"$0\" \"$0/txbox_testing.h\" | "
-        "grep -oE '\\bTXBOX_\\w+' | sort -u | sed 's/.*/case &:;/'; echo '} }'",
-        headers));
+        "grep -oE '\\bTXBOX_\\w+' | sort -u | sed 's/.*/case &:;/'; echo '} }'";
+    const char *source = output_of(run_program(f, "bash", "-ec", script, headers));
     assert_contains(source, "case TXBOX_TIMEOUT:");
     assert_contains(source, "case TXBOX_TEST_DEAD:");
     output_of(run_program(f, "bash", "-c",
