@@ -24,6 +24,7 @@ INSERT INTO txbox.access VALUES
     ('outbox',             '',   'r',    '',      'r'),
     ('outbox_seq',         '',   '',     '',      'r'),
     ('outbox_head',        '',   'r',    '',      'r'),
+    ('collisions',         '',   '',     '',      ''),
     ('flush_mark',         '',   'w',    '',      ''),
     ('route',              '',   'r',    '',      'rawd'),
     ('past_filter',        '',   'r',    '',      'rawd'),

@@ -87,6 +87,8 @@ CREATE OR REPLACE FUNCTION txbox.publish(
     headers jsonb DEFAULT NULL, id text DEFAULT NULL, deliver_at timestamptz DEFAULT NULL)
 RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    collisions bigint;
 BEGIN
     IF topic IS NULL OR topic COLLATE "C" !~ '^[a-zA-Z0-9_-][a-zA-Z0-9._-]*$'
        OR txbox.utf8_size(concat(topic, key, type, id)) > 249 OR id = ''
@@ -106,11 +108,16 @@ BEGIN
                || '7' || substr(gen_random_uuid()::text, 16))::uuid;
     END IF;
 
+    -- Before the number is drawn: see commit_order.sql.
+    collisions := CASE WHEN pg_try_advisory_xact_lock('txbox.outbox'::regclass::int,
+                                                      hashtext(key COLLATE "C") & 255) IS NOT FALSE
+                       THEN pg_sequence_last_value('txbox.collisions') END;
+
     INSERT INTO txbox.outbox (seq, xid, published_at, deliver_at, segment,
-                              id, topic, key, type, headers, payload)
+                              id, topic, key, type, headers, payload, collisions)
     VALUES (nextval('txbox.outbox_seq'), pg_current_xact_id(), clock_timestamp(), deliver_at,
             coalesce(pg_sequence_last_value('txbox.outbox_head'), 0),
-            id, topic, key, type, headers, payload);
+            id, topic, key, type, headers, payload, collisions);
     RETURN id;
 END $$;
 

@@ -6,8 +6,12 @@ SELECT convert_from(id, 'UTF8') AS id FROM txbox.parked WHERE state = 'dead'
 EXCEPT SELECT id FROM written WHERE type IN ('poison', 'fatal', 'oversized');
 
 CREATE VIEW violation AS
-WITH tally AS (
-    SELECT id, key, number, count(*) AS times, max(attempt) AS attempt FROM applied GROUP BY 1, 2, 3
+WITH numbered AS (
+    SELECT place, id, applied.key, attempt,
+           coalesce(nullif(applied.number, 0), written.number, 0) AS number
+    FROM applied LEFT JOIN written USING (id)
+), tally AS (
+    SELECT id, key, number, count(*) AS times, max(attempt) AS attempt FROM numbered GROUP BY 1, 2, 3
 ), compared AS (
     SELECT id, key, number,
            CASE WHEN times IS NULL THEN 'lost'
@@ -17,7 +21,7 @@ WITH tally AS (
                 WHEN type IN ('ordinary', 'marker') AND attempt > 1 THEN 'charged' END AS kind
     FROM written FULL JOIN tally USING (id, key, number) LEFT JOIN counter USING (key)
 ), ordered AS (
-    SELECT id, key, number, lag(number) OVER (PARTITION BY key ORDER BY place) AS before FROM applied)
+    SELECT id, key, number, lag(number) OVER (PARTITION BY key ORDER BY place) AS before FROM numbered)
 SELECT kind, id, key, number FROM compared WHERE kind IS NOT NULL
 UNION ALL SELECT 'reordered', id, key, number FROM ordered WHERE number < before
 UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead;

@@ -52,6 +52,18 @@ static void a_reordered_message_is_counted(fixture *f)
     assert_string_equal(counts(f), "{\"reordered\": 1}");
 }
 
+static void messages_published_before_their_lock_are_judged_by_the_ledger(fixture *f)
+{
+    drill_create_tables(f->db);
+    const char *write_and_apply = "SELECT write_late('orders', 3, 2, 2);"
+                                  "INSERT INTO applied (id, key, number, attempt) "
+                                  "SELECT id, key::int, 0, 1 FROM txbox.outbox ORDER BY seq";
+    sql(f->db, "%s", write_and_apply);
+    assert_string_equal(counts(f), "null");
+    sql(f->db, "TRUNCATE txbox.outbox; %s DESC", write_and_apply);
+    assert_string_equal(counts(f), "{\"reordered\": 2}");
+}
+
 static void a_message_that_nobody_committed_is_counted(fixture *f)
 {
     apply(f, "1, 2, 3, 4");
@@ -81,6 +93,7 @@ int main(void)
         database_test(a_doubled_message_is_counted),
         database_test(a_message_doubled_after_its_audit_is_counted),
         database_test(a_reordered_message_is_counted),
+        database_test(messages_published_before_their_lock_are_judged_by_the_ledger),
         database_test(a_message_that_nobody_committed_is_counted),
         database_test(an_attempt_spent_on_a_sound_message_is_counted),
         database_test(a_sound_message_among_the_dead_letters_is_counted),

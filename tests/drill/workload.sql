@@ -36,3 +36,22 @@ BEGIN
           FROM bumped, generate_series(last - per_key + 1, last) number
           ORDER BY number, key OFFSET 0) message;
 END $$;
+
+-- As an ORM does: publishes, and only then locks and updates. The payloads cannot hold numbers that
+-- are yet to be drawn, so they hold 0, and the checker takes them from the ledger.
+CREATE FUNCTION write_late(topic text, first_key int, keys int, per_key int) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    ids text[] := ARRAY(
+        SELECT txbox.publish(topic => topic, key => (first_key + n % keys)::text, type => 'ordinary',
+                             payload => rpad('0', 100))
+        FROM generate_series(0, keys * per_key - 1) n);
+BEGIN
+    PERFORM FROM counter WHERE key >= first_key AND key < first_key + keys ORDER BY key FOR UPDATE;
+    WITH bumped AS (
+        UPDATE counter SET last = last + per_key WHERE key >= first_key AND key < first_key + keys
+        RETURNING key, last)
+    INSERT INTO written
+    SELECT ids[(nth - 1) * keys + key - first_key + 1], key, last - per_key + nth, 'ordinary'
+    FROM bumped, generate_series(1, per_key) nth;
+END $$;

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 enum { WRITERS = 4, KEYS_AT_ONCE = 50, PER_KEY = 4, BATCH = KEYS_AT_ONCE * PER_KEY };
-enum { ROLLBACK_ONE_IN = 20, LINGER_MAX_MS = 40, IDLE_MS = 10 };
+enum { ROLLBACK_ONE_IN = 20, LOCKS_LATE_ONE_IN = 3, LINGER_MAX_MS = 40, IDLE_MS = 10 };
 enum { CATCH_UP_MS = 5000, FULL_SPEED_MS = 8000, TRICKLE_FACTOR = 10 };
 
 typedef struct {
@@ -30,11 +30,12 @@ static void write_once(writer *self, PGconn *conn)
     long first_key = nrand48(self->dice) % (BUSY_KEYS - KEYS_AT_ONCE + 1);
     long linger_ms = nrand48(self->dice) % LINGER_MAX_MS;
     bool rolls_back = nrand48(self->dice) % ROLLBACK_ONE_IN == 0;
+    bool locks_late = nrand48(self->dice) % LOCKS_LATE_ONE_IN == 0;
     char statement[256];
     snprintf(statement, sizeof statement,
-             "BEGIN; SELECT write('%s', %ld, %d, %d); SELECT pg_sleep(%ld / 1000.0); %s",
-             self->all->topic, first_key, KEYS_AT_ONCE, PER_KEY, linger_ms,
-             rolls_back ? "ROLLBACK" : "COMMIT");
+             "BEGIN; SELECT %s('%s', %ld, %d, %d); SELECT pg_sleep(%ld / 1000.0); %s",
+             locks_late ? "write_late" : "write", self->all->topic, first_key, KEYS_AT_ONCE,
+             PER_KEY, linger_ms, rolls_back ? "ROLLBACK" : "COMMIT");
     PQclear(PQexec(conn, statement));
     if (PQtransactionStatus(conn) != PQTRANS_IDLE)
         PQreset(conn);

@@ -30,7 +30,14 @@ static void no_definer_function_is_public_or_trusts_the_search_path(fixture *f)
     txbox_output(f, "adopt", "outbox");
     assert_no_rows(f->db, "SELECT proname FROM pg_proc WHERE pronamespace = " IN_SCHEMA
                           " AND prosecdef AND (has_function_privilege('public', oid, 'EXECUTE') OR "
-                          "('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE)");
+                          "('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE "
+                          "AND proname <> 'order_by_commit')");
+
+    /* That one has no search_path of its own, so all its functions and operators name a schema. */
+    assert_no_rows(f->db, "SELECT word FROM pg_proc, regexp_split_to_table(regexp_replace(prosrc, "
+                          "'OPERATOR[(]pg_catalog[.].[)]|(pg_catalog|txbox|NEW)[.]\\w+', '', 'g'), "
+                          "'[\\s(),;'']+') word WHERE proname = 'order_by_commit' AND word <> ALL "
+                          "('{\"\",BEGIN,END,IF,THEN,RETURN,PERFORM,IS,\"NULL\"}')");
 }
 
 static void a_writer_can_publish_and_read_nothing(fixture *f)
