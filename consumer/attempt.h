@@ -18,6 +18,7 @@ struct txbox_tx {
     size_t buffered_bytes;
     txbox_rows *rows;
     struct txbox_scratch_block *scratch;
+    struct txbox_publish_count *publish_counts; /* in the scratch memory */
 
     bool has_sent; /* only a rollback can undo it now */
     bool changed_settings;
@@ -54,6 +55,9 @@ bool txbox_tx_require_alone_always(txbox_tx *tx);
 
 /* A mistake in the handler's use of the library. */
 void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);
+
+/* Fails the attempt if the value is a part of the message, as text that a NUL cuts short. */
+void txbox_tx_refuse_cut_text(txbox_tx *tx, const txbox_value *value);
 
 void txbox_tx_send_buffered(txbox_tx *tx);
 void txbox_tx_drop_buffered(txbox_tx *tx);

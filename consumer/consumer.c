@@ -217,3 +217,9 @@ txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err)
     consumer->is_prepared = true;
     return txbox_guards_start(consumer, err);
 }
+
+const char *txbox_consumer_first_name(const txbox_consumer *consumer)
+{
+    /* A consumer that only rehearses has not registered. */
+    return consumer->first_name != NULL ? consumer->first_name : consumer->name;
+}

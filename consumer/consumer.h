@@ -62,3 +62,6 @@ txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err);
 
 /* Each handler's settings by its index, and then the process's. Caller frees. */
 txbox_settings *txbox_consumer_lane_settings(const txbox_consumer *consumer);
+
+/* The name from which call keys and ids derive, so that a rename keeps them. */
+const char *txbox_consumer_first_name(const txbox_consumer *consumer);

@@ -3,14 +3,12 @@
 
 #include "consumer/statement.h"
 #include "core/base/memory.h"
-#include "core/store/publish.h"
 
 #include <utlist.h>
 
 enum {
     BUFFERED_BYTES_MAX = 1024 * 1024,
     VALUE_BYTES_MAX = 512 * 1024 * 1024,
-    TRACEPARENT_MAX = 256,
 };
 
 /* One allocation: the values are followed by the text and the bytes that they point to. */
@@ -117,7 +115,7 @@ static const char *part_cut_short(const txbox_message *msg, const char *text)
 }
 
 /* With the SQLSTATE that PostgreSQL would give if it were sent all of the bytes. */
-static void refuse_cut_text(txbox_tx *tx, const txbox_value *value)
+void txbox_tx_refuse_cut_text(txbox_tx *tx, const txbox_value *value)
 {
     const char *part =
         value->kind == TXBOX_VALUE_TEXT ? part_cut_short(tx->job->message, value->data) : NULL;
@@ -138,7 +136,7 @@ static bool fits(txbox_tx *tx, const txbox_value *values, size_t count)
     for (size_t i = 0; i < count && txbox_tx_is_going(tx); i++) {
         if (values[i].size > VALUE_BYTES_MAX)
             txbox_tx_misuse(tx, "the value for $%zu is larger than 512 MiB", i + 1);
-        refuse_cut_text(tx, &values[i]);
+        txbox_tx_refuse_cut_text(tx, &values[i]);
     }
     return txbox_tx_is_going(tx);
 }
@@ -181,22 +179,4 @@ const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql, const txbox_
         return txbox_rows_new(tx, result);
     PQclear(result);
     return NULL;
-}
-
-/* Another producer's malformed header must not make the handler's own publishing fail. */
-static const char *traceparent_of(const txbox_message *msg)
-{
-    txbox_bytes parent = txbox_headers_find(msg->headers, "traceparent");
-    bool is_usable = parent.size > 0 && parent.size <= TRACEPARENT_MAX &&
-                     strspn(parent.data, "0123456789abcdefABCDEF-") == parent.size;
-    return is_usable ? parent.data : NULL;
-}
-
-void txbox_publish(txbox_tx *tx, const txbox_outgoing *message)
-{
-    refuse_cut_text(tx, &message->payload);
-    txbox_publish_statement statement;
-    txbox_publish_statement_fill(&statement, message, traceparent_of(tx->job->message));
-    txbox_exec_values(tx, statement.sql, statement.values, TXBOX_PUBLISH_VALUES);
-    txbox_publish_statement_free(&statement);
 }

@@ -19,8 +19,7 @@ static void derive(txbox_call *call, uint32_t ordinal, bool with_topic)
     const txbox_consumer *consumer = txbox_tx_handler(call->tx)->consumer;
     const txbox_message *msg = txbox_tx_message(call->tx);
     txbox_buffer input = {0};
-    /* A consumer that only rehearses has not registered. */
-    add_part(&input, txbox_bytes_of(consumer->first_name ? consumer->first_name : consumer->name));
+    add_part(&input, txbox_bytes_of(txbox_consumer_first_name(consumer)));
     add_part(&input, msg->id);
     add_part(&input, txbox_bytes_of(call->dependency->name));
     add_part(&input, txbox_bytes_of(call->request->name));

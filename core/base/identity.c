@@ -1,6 +1,7 @@
 #include "core/base/identity.h"
 
 #include "core/base/cloudevent.h"
+#include "core/base/derived_id.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
@@ -250,7 +251,10 @@ void txbox_identity_read(txbox_identity *identity, const txbox_settings *setting
                          const txbox_message *msg)
 {
     identity->message = *msg;
-    identity->digest = txbox_digest(msg->payload);
+    /* A handler that runs again after a restore may put another time in the same message. */
+    identity->digest = txbox_id_is_derived(msg->id) && settings->message_id == NULL
+                           ? 0
+                           : txbox_digest(msg->payload);
     if (msg->id.size == 0)
         identity->message.id = (txbox_bytes){0};
 

@@ -114,7 +114,8 @@ TXBOX_API const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql,
                                                const txbox_value *values, size_t count);
 
 /* Publishes a message if, and only if, this one is applied. It is copied, and queued like a
- * statement. It carries on this message's `traceparent` header, unless it has its own. */
+ * statement. It carries on this message's `traceparent` header, unless it has its own. With no
+ * `id`, it gets one that is the same each time this message is handled. */
 TXBOX_API void txbox_publish(txbox_tx *tx, const txbox_outgoing *message);
 
 /* The sticky error, or NULL if there has been none among the statements that were waited for. */

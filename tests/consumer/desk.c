@@ -27,11 +27,16 @@ static void require(txbox_code rc, const txbox_error *err)
 
 desk *desk_open(test_db *db, const char *const *settings)
 {
+    return desk_open_as("billing", db, settings);
+}
+
+desk *desk_open_as(const char *name, test_db *db, const char *const *settings)
+{
     if (sql_bool(db, "SELECT to_regclass('applied') IS NULL"))
         sql(db, SCRIPT_TABLES);
     desk *d = test_memory(sizeof *d);
     d->handle = run_script;
-    d->consumer = txbox_consumer_new("billing");
+    d->consumer = txbox_consumer_new(name);
     defer(desk_close, d);
     txbox_consumer_on(d->consumer, "orders", count_call, d);
 

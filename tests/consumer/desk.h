@@ -19,6 +19,7 @@ typedef struct {
 
 /* `settings` is NULL or LIST(name, value, ...). Makes the script's tables if they are missing. */
 desk *desk_open(test_db *db, const char *const *settings);
+desk *desk_open_as(const char *name, test_db *db, const char *const *settings);
 
 void desk_add(desk *d, const char *id, const char *key, const char *body);
 void desk_add_message(desk *d, txbox_message view);

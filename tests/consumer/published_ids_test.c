@@ -1,0 +1,147 @@
+/* A message that is handled again publishes under the same ids. */
+#include "desk.h"
+
+#define V7_ID "0194a1b2-c3d4-7e5f-8a6b-7c8d9e0f1a2b"
+
+static txbox_outcome publish_three(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    static int runs;
+    txbox_outgoing invoice = {"invoices", "k", txbox_text(textf("run %d", ++runs))};
+    if (strcmp(txbox_message_text(msg), "with a warning") == 0)
+        txbox_publish(tx, &(txbox_outgoing){.topic = "invoices", .type = "warning"});
+    txbox_publish(tx, &invoice);
+    txbox_publish(tx, &invoice);
+    txbox_publish(tx, &(txbox_outgoing){.topic = "mail"});
+    if (strcmp(txbox_message_text(msg), "flaky") == 0 && txbox_attempt(tx) == 1)
+        return txbox_retry(tx, "not yet");
+    return TXBOX_DONE;
+}
+
+static desk *open_publisher(fixture *f, const char *name)
+{
+    desk *d = desk_open_as(name, f->db, NULL);
+    d->handle = publish_three;
+    return d;
+}
+
+static const char *published_ids(fixture *f)
+{
+    return sql_text(f->db, "SELECT string_agg(id, ' ' ORDER BY seq) FROM txbox.outbox "
+                           "WHERE type IS NULL");
+}
+
+/* As after a restore: nothing is remembered of an earlier run. */
+static const char *ids_for(fixture *f, desk *d, txbox_message message)
+{
+    sql(f->db, "TRUNCATE txbox.outbox, txbox.claim");
+    desk_add_message(d, message);
+    desk_run(d);
+    desk_retry_all(d, f->db);
+    return published_ids(f);
+}
+
+static txbox_message order(const char *id, const char *payload)
+{
+    return (txbox_message){.id = txbox_bytes_of(id), .payload = txbox_bytes_of(payload)};
+}
+
+static void the_ids_are_the_same_whatever_else_differs_between_runs(fixture *f)
+{
+    desk *d = open_publisher(f, "billing");
+    for (const char *const *id = LIST(V7_ID, "order-42"); *id != NULL; id++) {
+        const char *first = ids_for(f, d, order(*id, ""));
+        assert_int_equal(sql_int(f->db, "SELECT count(DISTINCT id::uuid) FROM txbox.outbox"), 3);
+
+        txbox_message resent = order(*id, "");
+        resent.published_at_us = 1700000000123456;
+        assert_string_equal(ids_for(f, d, resent), first);
+        assert_string_equal(ids_for(f, d, order(*id, "flaky")), first);
+        assert_string_equal(ids_for(f, d, order(*id, "with a warning")), first);
+    }
+}
+
+static void another_id_topic_or_consumer_gives_other_ids_and_a_rename_does_not(fixture *f)
+{
+    desk *d = open_publisher(f, "billing");
+    const char *first = ids_for(f, d, order("1", ""));
+    const char *one = sql_text(f->db, "SELECT min(id) FROM txbox.outbox");
+    assert_lacks(ids_for(f, d, order("2", "")), one);
+    txbox_message refund = order("1", "");
+    refund.topic = txbox_bytes_of("refunds");
+    sql(f->db, "TRUNCATE txbox.outbox");
+    desk_add_message(d, refund);
+    d->jobs[0]->handler = txbox_consumer_find_handler(
+        d->consumer, &(txbox_message){.topic = txbox_bytes_of("orders")});
+    desk_run(d);
+    assert_lacks(published_ids(f), one);
+    assert_lacks(ids_for(f, open_publisher(f, "search"), order("1", "")), one);
+
+    sql(f->db,
+        "UPDATE txbox.owner SET name = 'invoicing', first_name = name WHERE name = 'billing'");
+    assert_string_equal(ids_for(f, open_publisher(f, "invoicing"), order("1", "")), first);
+}
+
+/* Other services have stored such ids. */
+static void the_derivation_never_changes_and_keeps_the_time_of_the_incoming_id(fixture *f)
+{
+    desk *d = open_publisher(f, "billing");
+    ids_for(f, d, order(V7_ID, ""));
+    const char *id = sql_text(f->db, "SELECT id FROM txbox.outbox WHERE topic = 'mail'");
+    assert_string_equal(id, "0194a1b2-c3d4-87b2-9adc-e9b027225c5e");
+    assert_int_equal(count_occurrences(ids_for(f, d, order(id, "")), "0194a1b2-c3d4-"), 3);
+}
+
+static txbox_outcome publish_named(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)msg, (void)user;
+    txbox_publish(tx, &(txbox_outgoing){.topic = "mail", .id = "mine"});
+    return TXBOX_DONE;
+}
+
+static void an_id_that_the_handler_gives_is_kept(fixture *f)
+{
+    desk *d = open_publisher(f, "billing");
+    d->handle = publish_named;
+    assert_string_equal(ids_for(f, d, order("1", "")), "mine");
+}
+
+static void a_second_run_with_another_payload_is_a_duplicate_downstream(fixture *f)
+{
+    desk *middle = open_publisher(f, "billing");
+    test_db *other = db_migrate(db_create(shared_postgres_url()));
+    desk *downstream = desk_open(other, NULL);
+    for (int run = 0; run < 2; run++) {
+        ids_for(f, middle, order(V7_ID, ""));
+        const char *first = "FROM txbox.outbox ORDER BY seq LIMIT 1";
+        desk_add(downstream, sql_text(f->db, "SELECT id %s", first), "k",
+                 sql_text(f->db, "SELECT convert_from(payload, 'UTF8') %s", first));
+        desk_run(downstream);
+    }
+    assert_int_equal(sql_int(other, "SELECT count(*) FROM applied"), 1);
+    assert_int_equal(sql_int(other, "SELECT count(*) FROM txbox.parked"), 0);
+}
+
+static void a_conflict_that_an_operator_lets_through_publishes_under_new_ids(fixture *f)
+{
+    desk *d = open_publisher(f, "billing");
+    ids_for(f, d, order("1", "first"));
+    desk_add(d, "1", NULL, "second");
+    desk_run(d);
+    txbox_output(f, "dlq", "replay", "--override", "--yes");
+    desk_retry_all(d, f->db);
+    assert_int_equal(sql_int(f->db, "SELECT count(DISTINCT id) FROM txbox.outbox"), 6);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        database_test(the_ids_are_the_same_whatever_else_differs_between_runs),
+        database_test(another_id_topic_or_consumer_gives_other_ids_and_a_rename_does_not),
+        database_test(the_derivation_never_changes_and_keeps_the_time_of_the_incoming_id),
+        database_test(an_id_that_the_handler_gives_is_kept),
+        database_test(a_second_run_with_another_payload_is_a_duplicate_downstream),
+        database_test(a_conflict_that_an_operator_lets_through_publishes_under_new_ids),
+    };
+    return run_fixture_tests(tests);
+}
