@@ -1,8 +1,6 @@
 -- A claim is for a consumer, a topic and an id.
 
--- Waits for the transactions of 0.1 consumers, of which those that retry touch no claim. They can
--- begin no other, because the functions that they begin with are gone.
-LOCK txbox.claim, txbox.parked;
+-- 0.1's functions, which know no topic.
 DROP FUNCTION IF EXISTS txbox.claim_ids(int, bytea[], bigint[], boolean), txbox.lock_parked,
     txbox.unclaim_ids(int, bytea[], bigint[]), txbox.ids_with_calls(int, bytea[]),
     txbox.forget_calls(int, bytea[]), txbox.call_is_overridden(int, bytea, timestamptz),

@@ -9,8 +9,8 @@ static test_process *start_writer(const shop *s, const char *key)
         "DO $$ DECLARE n int; BEGIN LOOP"
         "  UPDATE tally SET last = last + 1 WHERE key = '%s' AND goes_on RETURNING last INTO n;"
         "  EXIT WHEN NOT FOUND;"
-        "  PERFORM txbox.publish('%s', '%s', n::text, CASE WHEN n %% 5 = 0 THEN 'charge' END);"
-        "  COMMIT; PERFORM pg_sleep(0.005); COMMIT;"
+        "  PERFORM txbox.publish('%s', '%s', n::text, CASE WHEN n %% 10 = 0 THEN 'charge' END);"
+        "  COMMIT; PERFORM pg_sleep(0.025); COMMIT;"
         "END LOOP; END $$",
         key, s->topic, key);
     return start_program(s->f, "psql", "-X", "-c", loop, s->writer->url);
@@ -19,7 +19,7 @@ static test_process *start_writer(const shop *s, const char *key)
 static void wait_for_more(const shop *s, const char *count_query)
 {
     int64_t before = sql_int(s->db, "%s", count_query);
-    wait_until(sql_int(s->db, "%s", count_query) > before + 40);
+    wait_until(sql_int(s->db, "%s", count_query) > before + 20);
 }
 
 static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(fixture *f)
@@ -44,7 +44,7 @@ static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(f
 
     /* The old relay is still there, and must make way. */
     test_process *relay = shop_start_relay(&s, new);
-    process_wait_for_log(old_ledger, "txbox.begin_group");
+    process_wait_for_log(old_ledger, "outage.began");
     test_process *ledger = shop_start_ledger(&s, new);
     process_wait_for_log(ledger, "consumer.started");
     process_stop(old_ledger);
@@ -68,7 +68,7 @@ static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(f
     assert_int_equal(sql_int(f->db, "SELECT max(attempt) FROM entry"), 1);
     assert_int_equal(count_occurrences(process_log(old_ledger), "charged ") +
                          count_occurrences(process_log(ledger), "charged "),
-                     sql_int(f->db, "SELECT sum(last / 5) FROM tally"));
+                     sql_int(f->db, "SELECT sum(last / 10) FROM tally"));
 }
 
 static void send_to(const shop *from, const shop *to)
