@@ -39,6 +39,7 @@ consumers AS (
     SELECT name,
            CASE WHEN running.instances = 0 THEN 'down'
                 WHEN paused THEN 'paused'
+                WHEN name IN (SELECT consumer FROM txbox.gaps WHERE state <> 'filling') THEN 'gap'
                 WHEN running.are_troubled THEN 'outage'
                 ELSE 'applying' END AS state,
            running.instances, topics, rate, broker_backlog::bigint AS backlog,
@@ -71,7 +72,16 @@ breakers AS (
     SELECT labels ->> 'kind' AS kind, labels ->> 'name' AS name, instance,
            (ARRAY['closed', 'half-open', 'open'])[value::int + 1] AS state
     FROM txbox.instance_metrics WHERE name = 'txbox_breaker_state'),
+gaps AS MATERIALIZED (
+    SELECT consumer, topic, state, is_backfill FROM txbox.gaps GROUP BY 1, 2, 3, 4),
 problems (rank, text) AS (
+    SELECT CASE state WHEN 'filling' THEN 4 ELSE 1 END,
+           format(CASE WHEN state <> 'filling'
+                       THEN 'Consumer %s has a gap in topic %s, and waits. See: txbox gap list'
+                       WHEN is_backfill THEN 'Consumer %s is taking the history of topic %s from an outbox.'
+                       ELSE 'Consumer %s is filling a gap in topic %s.' END, consumer, topic)
+    FROM gaps
+    UNION ALL
     SELECT 1, format('No relay leads route %s.', name) FROM routes WHERE state = 'no relay'
     UNION ALL
     SELECT 1, format('Consumer %s has no running instance.', name) FROM consumers WHERE state = 'down'

@@ -5,6 +5,7 @@
 #include "core/base/metrics.h"
 #include "core/store/parking.h"
 #include "core/store/trip.h"
+#include "relay/streams.h"
 
 enum {
     CHECKPOINT_BYTES = 4 * 1024 * 1024,
@@ -140,6 +141,7 @@ txbox_code txbox_checkpoint_write(txbox_term *term, txbox_error *err)
     size_t count = plan_front(term, &planned);
     advance_trail(term, count);
     queue_changes(term, &planned);
+    txbox_streams_queue_save(term);
     txbox_trip_send(term->db);
     if (txbox_trip_finish(term->db, NULL, err) != TXBOX_OK)
         return err->code;

@@ -17,6 +17,7 @@
 #include "relay/patience.h"
 #include "relay/reader.h"
 #include "relay/sender.h"
+#include "relay/streams.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -103,7 +104,9 @@ static txbox_code set_up(leader *self, txbox_error *err)
         return err->code;
     route->connecting_since_ms = INT64_MAX;
     route->has_reached_broker = true;
-    return begin_term(self, err);
+    if (begin_term(self, err) != TXBOX_OK)
+        return err->code;
+    return txbox_streams_load(&self->term, &self->sender, err);
 }
 
 static txbox_code checkpoint(leader *self, bool changes_parked, txbox_error *err)
@@ -315,6 +318,7 @@ txbox_code txbox_lead(txbox_route *route, txbox_error *err)
     txbox_db_disconnect(route->db);   /* with any query under way, and its prepared statements */
     txbox_sender_close(&self.sender); /* first: it borrows the window's messages */
     txbox_window_free(self.term.window);
+    txbox_numbering_free(self.term.numbering);
     txbox_trail_free(&self.term.trail);
     txbox_reader_free(&self.reader);
     txbox_due_free(&self.due);

@@ -1,10 +1,9 @@
 #include "relay/reader.h"
 
 #include "core/base/memory.h"
+#include "core/store/outbox.h"
 #include "core/store/row.h"
 #include "relay/intake.h"
-
-#include <jansson.h>
 
 enum { PAGE_ROWS_MIN = 32, PAGE_ROWS_MAX = 1536, PAGE_BYTES = 2 * 1024 * 1024 };
 
@@ -95,20 +94,6 @@ static bool take_bounds(txbox_reader *reader, txbox_term *term, const PGresult *
     return is_resumed;
 }
 
-/* txbox.publish() lets in only an object of strings. */
-static txbox_bytes pack_headers(txbox_bytes text, txbox_buffer *packed)
-{
-    if (text.data == NULL)
-        return text;
-    txbox_buffer_clear(packed);
-    json_t *object = json_loadb(text.data, text.size, 0, NULL), *value;
-    const char *name;
-    json_object_foreach (object, name, value)
-        txbox_headers_add(packed, txbox_bytes_of(name), txbox_bytes_of(json_string_value(value)));
-    json_decref(object);
-    return txbox_buffer_bytes(packed);
-}
-
 static txbox_entry read_entry(const PGresult *rows, int row, txbox_buffer *headers)
 {
     txbox_message view = {
@@ -116,7 +101,7 @@ static txbox_entry read_entry(const PGresult *rows, int row, txbox_buffer *heade
         .key = txbox_row_bytes(rows, row, KEY),
         .id = txbox_row_bytes(rows, row, ID),
         .type = txbox_row_bytes(rows, row, TYPE),
-        .headers = pack_headers(txbox_row_bytes(rows, row, HEADERS), headers),
+        .headers = txbox_outbox_headers(txbox_row_bytes(rows, row, HEADERS), headers),
         .payload = txbox_row_bytes(rows, row, PAYLOAD),
         .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
     };

@@ -1,8 +1,8 @@
 #include "relay/sender.h"
 
 #include "core/base/clock.h"
+#include "core/base/cloudevents.h"
 #include "core/base/memory.h"
-#include "relay/cloudevents.h"
 
 enum {
     REPORTS_AT_ONCE = 1024,
@@ -17,7 +17,7 @@ txbox_code txbox_sender_open(txbox_sender *sender, const txbox_term *term,
 {
     const char *route = term->route_name;
     *sender = (txbox_sender){
-        .settings = term->settings,
+        .term = term,
         .bucket = bucket,
         .published = txbox_series_of(relay_messages_total, route, "published"),
         .resent = txbox_series_of(relay_messages_total, route, "resent"),
@@ -26,25 +26,25 @@ txbox_code txbox_sender_open(txbox_sender *sender, const txbox_term *term,
     };
     if (txbox_sink_open(&sender->sink, term->settings, err) != TXBOX_OK)
         return err->code;
-    if (term->settings->cloudevents_source != NULL)
-        sender->cloudevents_prefix = txbox_sink_cloudevents_prefix(sender->sink);
+    sender->broker = txbox_broker_traits_of(term->settings);
     return TXBOX_OK;
 }
 
 void txbox_sender_close(txbox_sender *sender)
 {
     txbox_sink_close(sender->sink);
-    sender->sink = NULL;
+    free(sender->broker.addresses);
 }
 
 /* What is parked stays as it was published, so the form on the wire is made apart. */
 static const txbox_message *on_the_wire(const txbox_sender *sender, txbox_entry *entry)
 {
-    if (sender->cloudevents_prefix == NULL)
+    const char *source = sender->term->settings->cloudevents_source;
+    if (source == NULL)
         return entry->message;
     if (entry->wire == NULL)
-        entry->wire = txbox_cloudevents_wrap(entry->message, sender->cloudevents_prefix,
-                                             sender->settings->cloudevents_source);
+        entry->wire =
+            txbox_cloudevents_wrap(entry->message, sender->broker.cloudevents_prefix, source);
     return entry->wire;
 }
 
@@ -56,9 +56,10 @@ static bool can_follow(txbox_entry *entry, void *user)
 
 void txbox_sender_send(txbox_sender *sender, txbox_window *window)
 {
-    double per_second = sender->settings->relay_rate;
+    double per_second = sender->term->settings->relay_rate;
     txbox_rate rate = {per_second, 1 + per_second * BURST_S};
     int64_t now_us = txbox_now_us();
+    txbox_numbering_set_time(sender->term->numbering, now_us + sender->term->clock_offset_us);
     sender->token_at_us = 0;
     sender->is_full = false;
 
@@ -74,6 +75,8 @@ void txbox_sender_send(txbox_sender *sender, txbox_window *window)
         report.token = entry;
         if (report.verdict == TXBOX_SENT_PENDING)
             txbox_token_bucket_take(sender->bucket, rate, 1, now_us);
+        else
+            txbox_numbering_settle(sender->term->numbering, report.serial, false, 0);
         sender->is_full = report.verdict == TXBOX_SENT_FULL;
         txbox_window_report(window, &report);
     }
@@ -90,6 +93,7 @@ static void take_reports(txbox_sender *sender, txbox_window *window, const txbox
         if (is_stored && entry->parked_number == 0)
             txbox_series_observe(sender->latency,
                                  (double)MAX(wall_us - entry->message->published_at_us, 0) / 1e6);
+        txbox_numbering_settle(sender->term->numbering, report->serial, is_stored, entry->seq);
         published += is_stored;
         resent += report->verdict == TXBOX_SENT_UNKNOWN || report->verdict == TXBOX_SENT_SUSPECT;
         txbox_window_report(window, report);
@@ -129,7 +133,8 @@ txbox_code txbox_sender_poll(txbox_sender *sender, txbox_window *window, int64_t
 txbox_code txbox_sender_check(const txbox_sender *sender, txbox_error *err)
 {
     const char *alarm = txbox_sink_alarm(sender->sink);
-    int64_t limit_us = alarm != NULL ? ALARM_GRACE_US : sender->settings->broker_timeout_ms * 1000;
+    int64_t limit_us =
+        alarm != NULL ? ALARM_GRACE_US : sender->term->settings->broker_timeout_ms * 1000;
     if (sender->stalled_since_us == 0 || txbox_now_us() - sender->stalled_since_us <= limit_us)
         return TXBOX_OK;
     return txbox_error_set(err, TXBOX_UNAVAILABLE, "the broker is up, but takes no messages%s%s",

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "core/base/metrics.h"
+#include "core/broker/traits.h"
 #include "core/resilience/token_bucket.h"
 #include "relay/term.h"
 
 typedef struct {
     txbox_sink *sink;
-    const txbox_settings *settings;
-    const char *cloudevents_prefix;
+    const txbox_term *term;
+    txbox_broker_traits broker;
     txbox_token_bucket *bucket;
     int64_t token_at_us;      /* when the rate limit lets the next message go; 0 if none waits */
     int64_t stalled_since_us; /* the broker has owed a verdict since; else 0 */

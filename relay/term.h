@@ -16,8 +16,10 @@ typedef struct {
     char token[40];
     txbox_window *window;
     txbox_trail trail;
-    int64_t high_seq; /* the greatest that has been read */
-    bool holds_keys;  /* the route may have lines in the parking table */
+    txbox_numbering *numbering;
+    int64_t clock_offset_us; /* the database's time, less txbox_now_us() */
+    int64_t high_seq;        /* the greatest that has been read */
+    bool holds_keys;         /* the route may have lines in the parking table */
 
     /* Each message that joins a line obliges the route to unpark two before it reads on. Otherwise
      * a moment's trouble would send a whole backlog through the parking table. */

@@ -1,7 +1,9 @@
 /* Picks the driver by the URL's scheme, and passes each call to it. */
 #include "core/base/memory.h"
+#include "core/base/text.h"
 #include "core/broker/driver.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -23,17 +25,24 @@ static bool has_scheme(const char *url, const char *scheme)
     return strncmp(rest, "://", 3) == 0 || strncasecmp(rest, "s://", 4) == 0;
 }
 
+static const txbox_driver *driver_named_by(const char *url)
+{
+    const txbox_driver *const *driver = drivers;
+    while (*driver != NULL && (url == NULL || !has_scheme(url, (*driver)->scheme)))
+        driver++;
+    return *driver;
+}
+
 static const txbox_driver *driver_for(const txbox_settings *settings, txbox_error *err)
 {
     const char *url = settings->broker_url;
+    const txbox_driver *named = driver_named_by(url);
+    if (named != NULL)
+        return named->check_settings(settings, err) == TXBOX_OK ? named : NULL;
+
     txbox_buffer schemes = {0};
-    for (const txbox_driver *const *driver = drivers; *driver != NULL; driver++) {
-        if (url != NULL && has_scheme(url, (*driver)->scheme)) {
-            txbox_buffer_free(&schemes);
-            return (*driver)->check_settings(settings, err) == TXBOX_OK ? *driver : NULL;
-        }
+    for (const txbox_driver *const *driver = drivers; *driver != NULL; driver++)
         txbox_buffer_printf(&schemes, "%s%s://HOST", schemes.size ? " or " : "", (*driver)->scheme);
-    }
     txbox_error_set(err, TXBOX_INVALID, "broker.url %s; set TXBOX_BROKER_URL to %s",
                     url == NULL ? "is not set" : "has a scheme that this build does not know",
                     schemes.data != NULL ? schemes.data : "");
@@ -44,6 +53,26 @@ static const txbox_driver *driver_for(const txbox_settings *settings, txbox_erro
 txbox_code txbox_broker_check_settings(const txbox_settings *settings, txbox_error *err)
 {
     return driver_for(settings, err) != NULL ? TXBOX_OK : err->code;
+}
+
+txbox_broker_traits txbox_broker_traits_of(const txbox_settings *settings)
+{
+    const txbox_driver *driver = driver_named_by(settings->broker_url);
+    assert(driver != NULL);
+    txbox_broker_url url;
+    txbox_broker_url_parse(&url, settings, &(txbox_error){0});
+    txbox_buffer lines = {0}, line = {0};
+    for (size_t i = 0; i < url.host_count; i++) {
+        txbox_buffer_clear(&line);
+        driver->add_address(settings, &url, i, &line);
+        txbox_buffer_printf(&lines, "%s%s://", i > 0 ? "\n" : "", driver->scheme);
+        txbox_text_escape(&lines, txbox_buffer_bytes(&line), SIZE_MAX);
+    }
+    txbox_buffer_free(&line);
+    txbox_broker_url_free(&url);
+    txbox_broker_traits traits = driver->traits(settings);
+    traits.addresses = lines.data;
+    return traits;
 }
 
 void txbox_inspection_report(const txbox_inspection *inspection, txbox_severity severity,
@@ -79,6 +108,11 @@ txbox_code txbox_sink_open(txbox_sink **sink, const txbox_settings *settings, tx
     return TXBOX_OK;
 }
 
+void txbox_sink_number(txbox_sink *sink, txbox_numbering *numbering)
+{
+    sink->numbering = numbering;
+}
+
 txbox_report txbox_sink_send(txbox_sink *sink, const txbox_message *msg, void *token)
 {
     txbox_report report = txbox_hang_ups_admit(&sink->hang_ups, msg, token);
@@ -99,19 +133,17 @@ txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *repo
 {
     *count = 0;
     txbox_code rc = sink->ops->poll(sink, wait_us, reports, capacity, count, err);
-    for (size_t i = 0; i < *count && rc == TXBOX_OK; i++)
+    for (size_t i = 0; i < *count && rc == TXBOX_OK; i++) {
+        txbox_serial serial = reports[i].serial;
         rc = txbox_hang_ups_judge(&sink->hang_ups, &reports[i], err);
+        reports[i].serial = serial;
+    }
     return rc;
 }
 
 const char *txbox_sink_alarm(const txbox_sink *sink)
 {
     return sink->alarm;
-}
-
-const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink)
-{
-    return sink->ops->cloudevents_prefix;
 }
 
 void txbox_sink_close(txbox_sink *sink)

@@ -5,6 +5,8 @@
 #include "core/broker/inspect.h"
 #include "core/broker/sink.h"
 #include "core/broker/source.h"
+#include "core/broker/traits.h"
+#include "core/broker/url.h"
 
 typedef struct {
     txbox_report (*send)(txbox_sink *, const txbox_message *, void *token);
@@ -12,7 +14,6 @@ typedef struct {
     txbox_code (*poll)(txbox_sink *, int64_t wait_us, txbox_report *, size_t capacity,
                        size_t *count, txbox_error *);
     void (*close)(txbox_sink *);
-    const char *cloudevents_prefix;
 } txbox_sink_ops;
 
 typedef struct {
@@ -28,6 +29,7 @@ struct txbox_sink {
     const txbox_sink_ops *ops;
     const char *alarm; /* as of the last poll */
     txbox_hang_ups hang_ups;
+    txbox_numbering *numbering; /* NULL if messages get no stamp */
 };
 
 struct txbox_source {
@@ -41,6 +43,9 @@ typedef struct {
     txbox_code (*open_source)(txbox_source **, const txbox_settings *, const txbox_subscription *,
                               txbox_error *);
     void (*inspect)(const txbox_settings *, const txbox_inspection *);
+    txbox_broker_traits (*traits)(const txbox_settings *); /* all but the addresses */
+    void (*add_address)(const txbox_settings *, const txbox_broker_url *, size_t host,
+                        txbox_buffer *out);
 } txbox_driver;
 
 extern const txbox_driver txbox_kafka_driver;

@@ -128,6 +128,7 @@ static void confirm(txbox_numbering *numbering, txbox_numbered_stream *stream, i
         return;
     for (; stream->early.data[stream->early_taken]; stream->early_taken++)
         stream->last.confirmed = awaited++;
+    stream->progress.run = stream->last.run;
     txbox_buffer_drop(&stream->early, &stream->early_taken);
     if (!stream->has_moved) {
         stream->has_moved = true;

@@ -21,6 +21,7 @@ typedef struct {
     const char *topic;
     int32_t stream;
     int64_t confirmed;
+    int64_t run;       /* of that number */
     int64_t least_seq; /* of the rows confirmed since the last save; 0 if none was of the outbox */
 } txbox_stream_progress;
 

@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/message.h"
 #include "core/base/settings.h"
+#include "core/broker/numbering.h"
 
 typedef enum {
     TXBOX_SENT_PENDING, /* from send: accepted, and poll will report it exactly once */
@@ -26,12 +27,16 @@ typedef struct {
     /* For REFUSED and BLOCKED. Valid until the next call on the sink. */
     const char *reason; /* a stable code, such as "too_large" or "missing_topic" */
     const char *error;
+    txbox_serial serial; /* for the caller to settle, if the sink has a numbering */
 } txbox_report;
 
 typedef struct txbox_sink txbox_sink;
 
 /* Connects, waiting at most `broker.timeout`. TXBOX_INVALID means bad settings. */
 txbox_code txbox_sink_open(txbox_sink **sink, const txbox_settings *settings, txbox_error *err);
+
+/* Has each message stamped from now on. `numbering` must outlive the sink's next calls. */
+void txbox_sink_number(txbox_sink *sink, txbox_numbering *numbering);
 
 /* Never waits, and may hold the message until the next poll. The verdict is PENDING, FULL, REFUSED
  * or BLOCKED. A PENDING message is borrowed until its report, or until the sink is closed. */
@@ -49,9 +54,6 @@ txbox_code txbox_sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *repo
 
 /* Why the broker has said that it takes nothing for now, such as "low on memory"; else NULL. */
 const char *txbox_sink_alarm(const txbox_sink *sink);
-
-/* What the names of CloudEvents attributes start with, as headers on this broker. */
-const char *txbox_sink_cloudevents_prefix(const txbox_sink *sink);
 
 /* Does not wait for pending messages. */
 void txbox_sink_close(txbox_sink *sink);

@@ -225,6 +225,7 @@ BEGIN
 
     UPDATE txbox.consumer
     SET sweep_at = now() + CASE WHEN deleted > 0 THEN interval '0' ELSE interval '0.9 s' END,
+        expired_before = greatest(expired_before, CASE WHEN deleted > 0 THEN now() - claim_retention END),
         sweep_block = CASE WHEN is_round_over THEN 0 ELSE sweep_block + blocks END
     WHERE owner = owner_id;
     RETURN deleted;

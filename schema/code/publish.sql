@@ -49,6 +49,8 @@ BEGIN
         ELSIF name IN ('id', 'key', 'type') THEN
             RETURN txbox.refuse(format('header %s is reserved', to_json(name)),
                                 format('Pass it as the argument %s', name));
+        ELSIF name = 'txbox-stream' THEN
+            RETURN txbox.refuse('header "txbox-stream" is reserved for the relay');
         ELSIF name IN ('CC', 'BCC', 'x-death', 'x-delivery-count', 'x-acquired-count')
               OR name LIKE 'x-first-death-%' OR name LIKE 'x-last-death-%' THEN
             RETURN txbox.refuse(format('header %s is reserved by RabbitMQ', to_json(name)));

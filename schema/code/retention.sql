@@ -76,6 +76,7 @@ BEGIN
         RETURN 'unread';
     END IF;
     EXECUTE format('TRUNCATE %s', txbox.segment_table(target));
+    PERFORM txbox.forget_segment(target);
     DELETE FROM txbox.purged_row WHERE seq < coalesce((SELECT min(seq) FROM txbox.outbox), seq + 1);
     RETURN 'truncated';
 EXCEPTION WHEN lock_not_available THEN
@@ -112,6 +113,9 @@ BEGIN
             SELECT number FROM txbox.segments WHERE is_empty ORDER BY number LIMIT 1) spare;
     END IF;
 
+    IF EXISTS (SELECT FROM txbox.fill WHERE is_local AND leased_until > now()) THEN
+        RETURN NULL;
+    END IF;
     SELECT sum(bytes) INTO total FROM txbox.segments;
     FOR target IN
         SELECT number FROM txbox.segments

@@ -56,6 +56,9 @@ SELECT (SELECT sum(bytes)::bigint FROM txbox.segments) AS outbox_bytes,
        ARRAY(
     SELECT 'a restore, until a relay has recovered the routes'' positions' WHERE txbox.outbox_moved()
     UNION ALL
+    SELECT DISTINCT format('consumer %s, which is filling a gap', name)
+    FROM txbox.fill JOIN txbox.owner ON owner.id = fill.owner WHERE is_local AND leased_until > now()
+    UNION ALL
     SELECT format('route %s, which %s', name,
                   CASE WHEN paused THEN 'is paused' WHEN expires_at < now() THEN 'has no relay'
                        ELSE 'is behind' END)

@@ -11,6 +11,7 @@ CREATE TABLE txbox.origin (
 
 CREATE TABLE txbox.stream (
     confirmed bigint NOT NULL,               -- the last number that the broker has confirmed
+    run bigint NOT NULL,                     -- the first number of its run
     gone_through bigint NOT NULL DEFAULT 0,  -- the outbox keeps every message with a later number
     route int REFERENCES txbox.route ON DELETE CASCADE,
     stream int,
@@ -19,6 +20,14 @@ CREATE TABLE txbox.stream (
     PRIMARY KEY (route, topic, stream)
 ) WITH (fillfactor = 30);
 
+-- How many partitions a route has spread a Kafka topic over, from first to last.
+CREATE TABLE txbox.partition_count (
+    route int REFERENCES txbox.route ON DELETE CASCADE,
+    topic text,
+    counts int[] NOT NULL,
+    PRIMARY KEY (route, topic)
+);
+
 -- A consumer and one of its topics.
 CREATE TABLE txbox.subscription (
     owner int REFERENCES txbox.owner,
@@ -26,6 +35,7 @@ CREATE TABLE txbox.subscription (
     start_at timestamptz NOT NULL DEFAULT '-infinity',  -- earlier messages are not for this consumer
     subscribed_at timestamptz,  -- since when the broker collects for it; NULL until it does
     has_started boolean NOT NULL DEFAULT false,  -- an instance has read the topic
+    has_offsets boolean NOT NULL DEFAULT false,  -- it is read from Kafka
     foreign_at timestamptz,     -- when a message of another producer last came
     PRIMARY KEY (owner, topic)
 );
@@ -39,18 +49,22 @@ UPDATE txbox.consumer SET expired_before = now() - claim_retention;
 
 CREATE TABLE txbox.stream_position (
     origin bigint,  -- 0 stands for a Kafka partition's other producers
+    promised bigint NOT NULL DEFAULT 0,  -- every number up to this one is due
+    promised_run bigint,                 -- the first number of that one's run
+    promised_at timestamptz,
+    gap_found_at timestamptz,            -- NULL unless there is a gap
+    resumes_at timestamptz,              -- when the first message after the gap was published
+    owed_from timestamptz NOT NULL DEFAULT '-infinity',  -- a fill leaves out earlier messages
+    withheld bigint NOT NULL DEFAULT 0,  -- these three are of its rows in txbox.withheld
+    withheld_bytes bigint NOT NULL DEFAULT 0,
+    last_withheld bigint NOT NULL DEFAULT 0,
     owner int,
     stream int,
-    topic text,
-    done int8multirange NOT NULL DEFAULT '{}',  -- applied, parked, given up, or never confirmed
-    promised bigint NOT NULL DEFAULT 0,         -- every number up to this one is due
-    promised_at timestamptz,
-    gap_found_at timestamptz,                   -- NULL unless there is a gap
-    resumes_at timestamptz,                     -- when the first message after the gap was published
-    owed_from timestamptz NOT NULL DEFAULT '-infinity',  -- a fill leaves out earlier messages
     is_new boolean NOT NULL DEFAULT false,      -- what it lacks was sent before the consumer began
     began_late boolean NOT NULL DEFAULT false,  -- and some of that could not be had
     is_doubted boolean NOT NULL DEFAULT false,  -- Kafka's offsets do not vouch for the next message
+    topic text,
+    done int8multirange NOT NULL DEFAULT '{}',  -- applied, parked, given up, or never confirmed
     PRIMARY KEY (owner, topic, origin, stream)
 ) WITH (fillfactor = 30);
 
@@ -87,12 +101,12 @@ CREATE TABLE txbox.fill (
     is_local boolean NOT NULL,       -- read from this database's outbox, and not from txbox.fill_copy
     is_ready boolean NOT NULL,       -- the copy is complete
     snapshot pg_snapshot NOT NULL,   -- of the origin's database
-    incarnation text NOT NULL,       -- of that database, outside which the snapshot means nothing
+    incarnation bigint NOT NULL,     -- of that database, outside which the snapshot means nothing
     first_seq bigint NOT NULL,
     through_seq bigint NOT NULL,
     copied_seq bigint NOT NULL DEFAULT 0,
     applied_seq bigint NOT NULL DEFAULT 0,
-    instance uuid,                   -- that applies it
+    instance bigint,                 -- that applies it
     leased_until timestamptz NOT NULL DEFAULT '-infinity',
     UNIQUE (owner, topic, origin)
 );
@@ -112,16 +126,9 @@ CREATE TABLE txbox.fill_copy (
 
 -- The instances that read the broker, and when each last had nothing left to read.
 CREATE UNLOGGED TABLE txbox.reader (
-    instance uuid PRIMARY KEY,
+    instance bigint PRIMARY KEY,
     owner int NOT NULL,
-    incarnation text NOT NULL,
+    incarnation bigint NOT NULL,
     drained_at timestamptz NOT NULL,
     expires_at timestamptz NOT NULL
 ) WITH (fillfactor = 30);
-
--- Emptied by a crash or a promotion, and shown up as a copy by `made_by`: see txbox.incarnation().
-CREATE UNLOGGED TABLE txbox.incarnation_token (
-    is_only boolean PRIMARY KEY DEFAULT true CHECK (is_only),
-    token uuid NOT NULL DEFAULT gen_random_uuid(),
-    made_by xid8 NOT NULL DEFAULT pg_current_xact_id()
-);

@@ -72,7 +72,7 @@ static void a_message_arrives_as_it_was_sent(txbox_message *sent)
     static txbox_publisher publisher = {.channel = 1, .exchange = "txbox"};
     txbox_link *link = new_link();
     sent->published_at_us = INT64_C(1800000000123000);
-    if (txbox_publisher_add(&publisher, link, sent, &(txbox_error){0}) == NULL) {
+    if (txbox_publisher_add(&publisher, link, sent, (txbox_bytes){0}, &(txbox_error){0}) == NULL) {
         txbox_message *received = receive(txbox_buffer_bytes(&link->out), 100);
         assert(received != NULL);
         assert_same_message(sent, received);

@@ -150,7 +150,7 @@ static void sink_close(txbox_sink *base)
 
 txbox_code txbox_kafka_sink_open(txbox_sink **out, const txbox_settings *settings, txbox_error *err)
 {
-    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close, "ce_"};
+    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close};
     txbox_kafka_sink *sink = txbox_alloc(1, sizeof *sink);
     sink->base.ops = &ops;
     sink->settings = *settings;

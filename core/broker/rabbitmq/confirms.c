@@ -61,6 +61,7 @@ void txbox_confirms_answer(txbox_confirms *confirms, uint64_t tag, bool multiple
         txbox_report *report = &confirms->reports[confirms->reports_made++ % TXBOX_CONFIRMS_MAX];
         *report = sent->returned ? UNROUTABLE : verdict;
         report->token = sent->token;
+        report->serial = sent->serial;
         sent->msg = NULL;
         confirms->pending--;
     }

@@ -11,6 +11,7 @@ typedef struct {
     void *token;
     uint64_t end;  /* of its frames, in the bytes of the connection */
     bool returned; /* as unroutable; an ack follows all the same */
+    txbox_serial serial;
 } txbox_unconfirmed;
 
 /* Starts as {0}. */

@@ -1,6 +1,7 @@
 #include "core/broker/rabbitmq/publisher.h"
 
 #include "core/base/memory.h"
+#include "core/broker/stamp.h"
 
 /* A header frame opens with the class, an unused weight and the body's size. */
 enum { PREAMBLE_SIZE = 12 };
@@ -45,7 +46,7 @@ static void add_entry(txbox_buffer *entries, amqp_table_entry_t entry)
     txbox_buffer_add(entries, &entry, sizeof entry);
 }
 
-static amqp_table_t headers_of(txbox_publisher *self, const txbox_message *msg)
+static amqp_table_t headers_of(txbox_publisher *self, const txbox_message *msg, txbox_bytes stamp)
 {
     txbox_buffer *entries = &self->entries;
     txbox_buffer_clear(entries);
@@ -60,8 +61,13 @@ static amqp_table_t headers_of(txbox_publisher *self, const txbox_message *msg)
     if (msg->published_at_us > 0)
         add_entry(entries, TXBOX_AMQP_ENTRY(TXBOX_HEADER_TIMESTAMP, I64,
                                             .i64 = msg->published_at_us / 1000));
+    if (stamp.data != NULL)
+        add_entry(entries,
+                  TXBOX_AMQP_ENTRY(TXBOX_STAMP_HEADER, UTF8, .bytes = txbox_to_amqp(stamp)));
     txbox_bytes rest = msg->headers;
     for (txbox_header header; txbox_headers_next(&rest, &header);) {
+        if (txbox_bytes_are(header.name, TXBOX_STAMP_HEADER)) /* version 0.1 let one be published */
+            continue;
         uint8_t kind = header.value.data != NULL ? AMQP_FIELD_KIND_UTF8 : AMQP_FIELD_KIND_VOID;
         add_entry(entries, (amqp_table_entry_t){txbox_to_amqp(header.name),
                                                 {kind, {.bytes = txbox_to_amqp(header.value)}}});
@@ -75,7 +81,8 @@ static amqp_flags_t flag_if(bool is_present, amqp_flags_t flag)
 }
 
 /* The header frame's payload; absent if it does not fit a frame. */
-static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message *msg, size_t limit)
+static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message *msg,
+                                     txbox_bytes stamp, size_t limit)
 {
     txbox_bytes content_type = txbox_headers_find(msg->headers, TXBOX_HEADER_CONTENT_TYPE);
     amqp_basic_properties_t properties = {
@@ -86,7 +93,7 @@ static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message 
                   flag_if(content_type.data != NULL && content_type.size <= TXBOX_AMQP_NAME_MAX,
                           AMQP_BASIC_CONTENT_TYPE_FLAG),
         .delivery_mode = AMQP_DELIVERY_PERSISTENT,
-        .headers = headers_of(self, msg),
+        .headers = headers_of(self, msg, stamp),
         .message_id = txbox_to_amqp(msg->id),
         .type = txbox_to_amqp(msg->type),
         .timestamp = (uint64_t)(msg->published_at_us / 1000000),
@@ -101,11 +108,11 @@ static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message 
 }
 
 const char *txbox_publisher_add(txbox_publisher *publisher, txbox_link *link,
-                                const txbox_message *msg, txbox_error *err)
+                                const txbox_message *msg, txbox_bytes stamp, txbox_error *err)
 {
     if (check_names(msg, err) != TXBOX_OK)
         return "invalid";
-    txbox_bytes properties = encode_properties(publisher, msg, link->payload_max);
+    txbox_bytes properties = encode_properties(publisher, msg, stamp, link->payload_max);
     if (properties.data == NULL) {
         txbox_error_set(err, TXBOX_INVALID, "the key and headers exceed a frame of %zu bytes",
                         link->payload_max);

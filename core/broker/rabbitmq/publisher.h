@@ -16,6 +16,6 @@ typedef struct {
 } txbox_publisher;
 
 /* Queues the message's frames and returns NULL. If AMQP cannot carry it, queues nothing and
- * returns a reason's code, with the text in `err`. */
+ * returns a reason's code, with the text in `err`. `stamp` may be absent. */
 const char *txbox_publisher_add(txbox_publisher *publisher, txbox_link *link,
-                                const txbox_message *msg, txbox_error *err);
+                                const txbox_message *msg, txbox_bytes stamp, txbox_error *err);

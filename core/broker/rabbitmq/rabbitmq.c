@@ -1,7 +1,9 @@
 #include "core/broker/rabbitmq/rabbitmq.h"
 
 #include "core/broker/rabbitmq/codec.h"
+#include "core/broker/rabbitmq/login.h"
 #include "core/broker/rabbitmq/tls.h"
+#include "core/broker/rabbitmq/wire.h"
 #include "core/broker/url.h"
 
 enum { CREDENTIAL_MAX = 32 * 1024 };
@@ -38,10 +40,34 @@ static txbox_code check_settings(const txbox_settings *settings, txbox_error *er
     return rc;
 }
 
+static int32_t slot_of(const txbox_message *msg, int32_t partitions)
+{
+    (void)partitions;
+    return txbox_slot_of(msg);
+}
+
+static txbox_broker_traits traits(const txbox_settings *settings)
+{
+    return (txbox_broker_traits){.cloudevents_prefix = "cloudEvents_",
+                                 .slots = TXBOX_SLOTS + 1,
+                                 .delivers_whole_streams = settings->rabbitmq_declare,
+                                 .unacked_max = (size_t)settings->rabbitmq_prefetch,
+                                 .stream_of = slot_of};
+}
+
+static void add_address(const txbox_settings *settings, const txbox_broker_url *url, size_t host,
+                        txbox_buffer *out)
+{
+    txbox_buffer_printf(out, "%s:%d/%s/%s", url->hosts[host].name, url->hosts[host].port,
+                        txbox_vhost(url), settings->rabbitmq_exchange);
+}
+
 const txbox_driver txbox_rabbitmq_driver = {
     .scheme = "amqp",
     .check_settings = check_settings,
     .open_sink = txbox_rabbitmq_sink_open,
     .open_source = txbox_rabbitmq_source_open,
     .inspect = txbox_rabbitmq_inspect,
+    .traits = traits,
+    .add_address = add_address,
 };

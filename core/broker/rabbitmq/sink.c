@@ -233,13 +233,19 @@ static txbox_report sink_send(txbox_sink *sink, const txbox_message *msg, void *
         txbox_confirms_are_full(&self->confirms) || is_renewing_channel(self))
         return (txbox_report){token, TXBOX_SENT_FULL};
 
-    const char *reason = txbox_publisher_add(&self->publisher, link, msg, &self->refusal);
+    char text[TXBOX_STAMP_SIZE];
+    txbox_bytes stamp = {0};
+    txbox_serial serial = {0};
+    if (sink->numbering != NULL)
+        serial =
+            txbox_numbering_next(sink->numbering, msg->topic, txbox_slot_of(msg), text, &stamp);
+    const char *reason = txbox_publisher_add(&self->publisher, link, msg, stamp, &self->refusal);
     if (reason != NULL)
-        return (txbox_report){token, TXBOX_SENT_REFUSED, reason, self->refusal.text};
+        return (txbox_report){token, TXBOX_SENT_REFUSED, reason, self->refusal.text, serial};
     if (self->confirms.pending == 0)
         self->waiting_since_us = txbox_now_us();
-    txbox_confirms_add(&self->confirms,
-                       (txbox_unconfirmed){msg, token, link->written + txbox_link_unsent(link)});
+    uint64_t end = link->written + txbox_link_unsent(link);
+    txbox_confirms_add(&self->confirms, (txbox_unconfirmed){msg, token, end, .serial = serial});
     return (txbox_report){token, TXBOX_SENT_PENDING};
 }
 
@@ -285,8 +291,7 @@ static void sink_close(txbox_sink *sink)
 txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *settings,
                                     txbox_error *err)
 {
-    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close,
-                                       "cloudEvents_"};
+    static const txbox_sink_ops ops = {sink_send, sink_can_follow, sink_poll, sink_close};
     rabbitmq_sink *self = txbox_alloc(1, sizeof *self);
     self->base.ops = &ops;
     self->settings = *settings;

@@ -1,4 +1,4 @@
-#include "relay/cloudevents.h"
+#include "core/base/cloudevents.h"
 
 #include "core/base/memory.h"
 

@@ -1,0 +1,220 @@
+#include "admin/gap/gap.h"
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "core/base/clock.h"
+#include "core/base/options.h"
+#include "core/store/schema.h"
+
+#include <inttypes.h>
+
+enum { PROGRESS_EVERY_MS = 1000 };
+
+#define CONSUMER_FLAG(filter) \
+    ((txbox_flag){"consumer", "NAME", "The consumer.", &(filter).consumer})
+#define TOPIC_FLAG(filter) ((txbox_flag){"topic", "TOPIC", "Only this topic.", &(filter).topic})
+
+static const cli_column columns[] = {
+    {"CONSUMER", "consumer"},
+    {"TOPIC", "topic", CLI_TEXT, 60},
+    {"STATE", "state"},
+    {"AT LEAST", "at_least", CLI_COUNT},
+    {"WITHHELD", "withheld", CLI_COUNT},
+    {"AGE", "age", CLI_DURATION},
+    {"PROGRESS", "progress"},
+    {"STREAMS", "streams", CLI_TEXT, 30},
+    {0},
+};
+
+static bool is_in_state(const json_t *gap, const char *state)
+{
+    return strcmp(cli_text(gap, "state"), state) == 0;
+}
+
+/* Says what each gap needs of an operator, and returns how many need anything. */
+static size_t advise(const json_t *listing)
+{
+    size_t i, count = 0;
+    json_t *gap;
+    json_array_foreach (json_object_get(listing, "gaps"), i, gap) {
+        if (is_in_state(gap, "filling"))
+            continue;
+        count++;
+        const char *consumer = cli_text(gap, "consumer"), *topic = cli_text(gap, "topic");
+        if (is_in_state(gap, "gone"))
+            cli_remark("This database's outbox no longer has all that %s missed of topic %s.",
+                       consumer, topic);
+        else if (is_in_state(gap, "foreign"))
+            cli_remark("Kafka has deleted records of topic %s that %s had not read, and they may "
+                       "not be from an outbox.",
+                       topic, consumer);
+        else
+            cli_remark("What %s missed of topic %s was published in another database.", consumer,
+                       topic);
+    }
+    if (count > 0)
+        cli_remark("Next: `txbox gap fill` from a database that has them, or `txbox gap accept`.");
+    return count;
+}
+
+static txbox_code list(cli_context *cli)
+{
+    txbox_gap_filter filter = {0};
+    const char *json = NULL;
+    const txbox_flag flags[] = {
+        CONSUMER_FLAG(filter), TOPIC_FLAG(filter), CLI_JSON_FLAG(&json), {0}};
+    const txbox_syntax syntax = {
+        .usage = "txbox gap list [FLAGS]",
+        .about = "Lists the messages that consumers have missed, and are waiting for.",
+        .examples = "  txbox gap list\n  txbox gap list --consumer billing --json\n",
+        .flags = flags,
+    };
+    json_t *listing = NULL, *late;
+    if (!cli_parse(cli, &syntax) || cli_connect(cli) != TXBOX_OK ||
+        txbox_gaps_list(cli->db, filter, &listing, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+
+    const json_t *gaps = json_object_get(listing, "gaps");
+    cli_print_rows(columns, gaps, json != NULL);
+    if (json_array_size(gaps) == 0)
+        cli_remark("No consumer has found a gap.");
+    advise(listing);
+    size_t i;
+    json_array_foreach (json_object_get(listing, "late_starts"), i, late)
+        cli_remark("Consumer %s began topic %s at %s, without its earlier messages.",
+                   cli_text(late, "consumer"), cli_text(late, "topic"),
+                   cli_text(late, "started_at"));
+    json_decref(listing);
+    return TXBOX_OK;
+}
+
+/* False if the command should end now. The caller frees `listing`. */
+static bool begin(cli_context *cli, const txbox_syntax *syntax, const txbox_gap_filter *filter,
+                  json_t **listing)
+{
+    if (!cli_parse(cli, syntax))
+        return false;
+    if (filter->consumer == NULL) {
+        txbox_error_set(&cli->error, TXBOX_INVALID,
+                        "name a consumer with --consumer; see: txbox gap list");
+        return false;
+    }
+    return cli_connect(cli) == TXBOX_OK &&
+           txbox_gaps_list(cli->db, *filter, listing, &cli->error) == TXBOX_OK;
+}
+
+static void show_progress(const char *topic, double share, int64_t copied)
+{
+    static int64_t due_ms;
+    if (due_ms != 0 && txbox_now_ms() >= due_ms)
+        cli_remark("Topic %s: %.0f%%, %" PRId64 " messages.", topic, share * 100, copied);
+    if (txbox_now_ms() >= due_ms)
+        due_ms = txbox_now_ms() + PROGRESS_EVERY_MS;
+}
+
+/* With none of this database's settings, so that its password goes nowhere else. */
+static txbox_code copy_from(cli_context *cli, const char *url, txbox_gap_copy *copy,
+                            int64_t *copied)
+{
+    txbox_options *options = txbox_options_new();
+    txbox_settings settings;
+    txbox_code rc = txbox_options_set(options, "database.url", url, &cli->error);
+    txbox_settings_resolve(&settings, options, TXBOX_SCOPE_PROCESS, NULL);
+    copy->from = txbox_db_new(&settings, "txbox cli");
+    if (rc == TXBOX_OK)
+        rc = txbox_schema_connect(copy->from, &cli->error);
+    rc = rc == TXBOX_OK ? txbox_gaps_copy(cli->db, copy, copied, &cli->error)
+                        : txbox_error_wrap(&cli->error, "--from");
+    txbox_db_free(copy->from);
+    txbox_options_free(options);
+    return rc;
+}
+
+static txbox_code fill(cli_context *cli)
+{
+    txbox_gap_copy copy = {.on_progress = show_progress};
+    const char *from = NULL;
+    const txbox_flag flags[] = {
+        CONSUMER_FLAG(copy.filter),
+        {"from", "URL", "The database in which the messages were published.", &from},
+        TOPIC_FLAG(copy.filter),
+        CLI_WHY_FLAG(&copy.why),
+        {0},
+    };
+    const txbox_syntax syntax = {
+        .usage = "txbox gap fill --consumer NAME --from DATABASE_URL [FLAGS]",
+        .about = "Copies missing messages from another database's outbox. The consumer applies\n"
+                 "them in order, ahead of what waits. If it is interrupted, run it again.",
+        .examples = "  txbox gap fill --consumer billing --from postgres://ops@orders-db/orders\n",
+        .flags = flags,
+    };
+    json_t *listing = NULL;
+    if (!begin(cli, &syntax, &copy.filter, &listing))
+        return cli->error.code;
+    json_decref(listing);
+    if (from == NULL)
+        return txbox_error_set(&cli->error, TXBOX_INVALID,
+                               "name the other database with --from; a consumer fills from its "
+                               "own unasked");
+    int64_t copied = 0;
+    if (copy_from(cli, from, &copy, &copied) != TXBOX_OK ||
+        txbox_gaps_list(cli->db, copy.filter, &listing, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+
+    cli_remark("Copied %" PRId64 " messages for %s to apply.", copied, copy.filter.consumer);
+    size_t i;
+    json_t *gap;
+    json_array_foreach (json_object_get(listing, "gaps"), i, gap) {
+        if (is_in_state(gap, "filling"))
+            continue;
+        cli_remark("Topic %s still has a gap: that database did not send its messages, or no "
+                   "longer keeps them all.",
+                   cli_text(gap, "topic"));
+        cli->status = CLI_EXIT_FAILED;
+    }
+    json_decref(listing);
+    return TXBOX_OK;
+}
+
+static txbox_code accept_gaps(cli_context *cli)
+{
+    txbox_gap_filter filter = {0};
+    const char *yes = NULL, *why = NULL;
+    const txbox_flag flags[] = {
+        CONSUMER_FLAG(filter), TOPIC_FLAG(filter), CLI_YES_FLAG(&yes), CLI_WHY_FLAG(&why), {0}};
+    const txbox_syntax syntax = {
+        .usage = "txbox gap accept --consumer NAME [FLAGS]",
+        .about = "Gives up the missing messages that the consumer cannot get by itself, and lets\n"
+                 "later ones go on. It goes into the audit trail.",
+        .examples = "  txbox gap accept --consumer billing --yes --why 'past retention'\n",
+        .flags = flags,
+    };
+    json_t *listing = NULL;
+    if (!begin(cli, &syntax, &filter, &listing))
+        return cli->error.code;
+    const json_t *gaps = json_object_get(listing, "gaps");
+    bool has_any = json_array_size(gaps) > 0;
+    cli_print_table(columns, gaps);
+    json_decref(listing);
+
+    int64_t streams = 0;
+    if (has_any && (cli_ask(cli, yes, "Give these messages up for good?") != TXBOX_OK ||
+                    txbox_gaps_accept(cli->db, filter, why, &streams, &cli->error) != TXBOX_OK))
+        return cli->error.code;
+    if (streams > 0)
+        cli_remark("Gave up the missing messages of %" PRId64 " streams.", streams);
+    else
+        cli_remark("Nothing was given up: %s has no gap that needs an operator.", filter.consumer);
+    return TXBOX_OK;
+}
+
+txbox_code cli_gap(cli_context *cli)
+{
+    static const cli_command commands[] = {
+        {"list", "List what consumers have missed", list},
+        {"fill", "Copy missing messages from another database", fill},
+        {"accept", "Give missing messages up", accept_gaps},
+        {0},
+    };
+    return cli_dispatch(cli, "txbox gap", commands);
+}
