@@ -3,6 +3,11 @@
 # Any other C in tests/AREA/ is shared by that folder's tests and programs.
 # tests/AREA/extra.cmake, if there is one, runs after those targets are made.
 
+# Every test program is linked again after a change to txbox, and gold takes a third of the time.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold HAS_GOLD)
+add_link_options($<$<BOOL:${HAS_GOLD}>:-fuse-ld=gold>)
+
 add_subdirectory(support)
 target_compile_definitions(test_support PUBLIC TXBOX_TEST_PROGRAMS="${CMAKE_CURRENT_BINARY_DIR}")
 
