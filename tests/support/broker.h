@@ -73,4 +73,7 @@ const char *message_header(const test_message *message, const char *name);
 void kafka_configure_topic(test_broker *broker, const char *topic, const char *const *config);
 int kafka_leader(test_broker *broker, const char *topic, int partition);
 
+/* Kafka only: deletes a partition's records before an offset, as retention does. -1 is all. */
+void kafka_delete_records(test_broker *broker, const char *topic, int partition, int64_t before);
+
 #endif

@@ -187,6 +187,19 @@ static void create_topic(void *self, const char *name, int partitions, const cha
     count_messages(k, name);
 }
 
+void kafka_delete_records(test_broker *broker, const char *topic, int partition, int64_t before)
+{
+    kafka *k = broker->witness;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, topic, partition)->offset = before;
+    rd_kafka_DeleteRecords_t *request = rd_kafka_DeleteRecords_new(list);
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(k->producer);
+    rd_kafka_DeleteRecords(k->producer, &request, 1, NULL, queue);
+    rd_kafka_DeleteRecords_destroy(request);
+    rd_kafka_topic_partition_list_destroy(list);
+    check(admin_answer(queue), "delete records");
+}
+
 void kafka_configure_topic(test_broker *broker, const char *topic, const char *const *config)
 {
     kafka *k = broker->witness;
