@@ -114,6 +114,9 @@ txbox_code txbox_schema_connect(txbox_db *db, txbox_error *err)
     txbox_code rc = txbox_db_connect(db, err);
     if (rc == TXBOX_OK)
         rc = check(db, err);
+    if (rc == TXBOX_OK &&
+        txbox_db_query(db, NULL, err, "SELECT txbox.catch_up_sequences()") != TXBOX_OK)
+        rc = explain(err);
     if (rc != TXBOX_OK)
         txbox_db_disconnect(db);
     return rc;

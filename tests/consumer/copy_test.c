@@ -65,16 +65,16 @@ static void a_copy_needs_no_repair_for_consumers_and_operators(fixture *f)
                  "SELECT count(*) FROM txbox.parked");
     switch_over(f);
 
+    use_role(f, "operator");
+    operate(f, "replay", "replayed");
+    operate(f, "discard", "discarded");
+    txbox_output(f, "route", "add", "archive", "--topics", "orders");
+
     desk *new = desk_open(f->db, NULL);
     desk_add(new, "3", "a", "");
     desk_run(new);
     desk_retry_all(new, f->db);
     assert_string_equal(applied_ids(f->db), "1,2,3");
-
-    use_role(f, "operator");
-    operate(f, "replay", "replayed");
-    operate(f, "discard", "discarded");
-    txbox_output(f, "route", "add", "archive", "--topics", "orders");
 }
 
 /* As when a pooler is pointed at the copy. */
