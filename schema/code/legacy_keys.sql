@@ -14,12 +14,15 @@ DECLARE
     longest_backlog CONSTANT interval := '15 days';
     upgraded timestamptz;
     had_topic boolean;
+    leeway interval;
     published numeric := nullif(published_us, 0) / 1e6;
     arrived timestamptz;
     setbacks jsonb;
 BEGIN
-    SELECT upgraded_at, txbox.readable(message_topic) = ANY (legacy_topics) IS NOT FALSE
-    INTO upgraded, had_topic FROM txbox.owner WHERE id = owner_id;
+    -- With several topics, leeway would let a new message take the key of an old one with its id.
+    SELECT upgraded_at, txbox.readable(message_topic) = ANY (legacy_topics) IS NOT FALSE,
+           CASE WHEN cardinality(legacy_topics) > 1 THEN '0' ELSE clock_skew END
+    INTO upgraded, had_topic, leeway FROM txbox.owner WHERE id = owner_id;
     SELECT parked_at, history INTO arrived, setbacks FROM txbox.parked WHERE number = parked_number;
     arrived := coalesce(arrived, now());
 
@@ -33,7 +36,7 @@ BEGIN
     RETURN arrived <= upgraded
         -- Another producer may give no time, or one that cannot be right.
         OR had_topic AND CASE WHEN published <= extract(epoch FROM arrived + clock_skew)
-                              THEN published <= extract(epoch FROM upgraded + clock_skew)
+                              THEN published <= extract(epoch FROM upgraded + leeway)
                               ELSE arrived <= upgraded + longest_backlog END
         OR EXISTS (
             SELECT FROM txbox.call

@@ -311,10 +311,13 @@ static void only_what_could_have_run_before_the_upgrade_has_keys_without_a_topic
     assert_true(predates_upgrade(f, "orders", "100 years"));
     backdate_upgrade(f);
     assert_true(predates_upgrade(f, "orders", "-1 day"));
-    assert_true(predates_upgrade(f, "orders", "5 s"));
-    assert_false(predates_upgrade(f, "orders", "1 hour"));
+    assert_false(predates_upgrade(f, "orders", "5 s"));
     assert_false(predates_upgrade(f, "orders", "100 years"));
     assert_false(predates_upgrade(f, "added later", "-1 day"));
+
+    sql(f->db, "UPDATE txbox.owner SET legacy_topics = '{orders}'");
+    assert_true(predates_upgrade(f, "orders", "5 s"));
+    assert_false(predates_upgrade(f, "orders", "1 hour"));
 }
 
 static void the_upgrade_waits_for_a_retry_that_is_running(fixture *f)
