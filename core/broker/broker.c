@@ -1,4 +1,5 @@
 /* Picks the driver by the URL's scheme, and passes each call to it. */
+#include "core/base/halt.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
 #include "core/broker/driver.h"
@@ -164,11 +165,13 @@ txbox_code txbox_source_poll(txbox_source *source, int64_t wait_us, txbox_delive
                              size_t capacity, size_t *count, txbox_error *err)
 {
     *count = 0;
+    txbox_halt_point();
     return source->ops->poll(source, wait_us, deliveries, capacity, count, err);
 }
 
 void txbox_source_ack(txbox_source *source, txbox_receipt receipt)
 {
+    txbox_halt_point();
     source->ops->ack(source, receipt);
 }
 
