@@ -5,7 +5,8 @@
     deadlock_ms CONSTANT int :=
         (SELECT setting::int FROM pg_catalog.pg_settings WHERE name = 'deadlock_timeout');
     caller_settings CONSTANT text[] :=
-        ARRAY[current_setting('lock_timeout'), current_setting('client_min_messages')];
+        ARRAY[current_setting('lock_timeout'), current_setting('client_min_messages'),
+              current_setting('role')];
     -- Every transaction of a consumer begins at one of these. Waiting here stops no writer, so it
     -- can last as long as a handler does.
     entrances CONSTANT name[] := '{migration, claim}';
@@ -14,6 +15,7 @@
 
     applied int[] := '{}';
     installed int := 0;
+    schema_owner name;
     entrance_wait_ms int := deadlock_ms;
     lock_wait_ms int := 100;
     locks_due_at timestamptz;
@@ -46,6 +48,16 @@ BEGIN
         RAISE 'upgrading the txbox schema needs a transaction at READ COMMITTED';
     END IF;
     PERFORM set_config('client_min_messages', 'warning', true);
+
+    -- txbox.publish() runs as its owner, who could not use what an administrator had made.
+    SELECT tableowner INTO schema_owner FROM pg_tables
+    WHERE schemaname = 'txbox' AND tablename = 'migration';
+    IF NOT pg_has_role(schema_owner, 'MEMBER') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('role %I owns the txbox schema; migrate as that role', schema_owner);
+    ELSIF schema_owner <> current_user THEN
+        PERFORM set_config('role', schema_owner, true);
+    END IF;
 
     LOOP
         -- Writers queue behind a lock that is only asked for. So first see out, with no lock, the
@@ -165,5 +177,6 @@ BEGIN
     END IF;
 
     PERFORM set_config('lock_timeout', caller_settings[1], true),
-            set_config('client_min_messages', caller_settings[2], true);
+            set_config('client_min_messages', caller_settings[2], true),
+            set_config('role', caller_settings[3], true);
 END

@@ -4,7 +4,12 @@
 /* Publishes 1, 2, 3 and so on under one key, a transaction each, until its tally says to stop. */
 static test_process *start_writer(const shop *s, const char *key)
 {
-    sql(s->db, "INSERT INTO tally VALUES ('%s')", key);
+    sql(s->db,
+        "SET client_min_messages = warning;"
+        "CREATE TABLE IF NOT EXISTS tally (key text, last int DEFAULT 0, goes_on boolean DEFAULT "
+        "true);"
+        "GRANT ALL ON tally TO PUBLIC; INSERT INTO tally VALUES ('%s')",
+        key);
     const char *loop = textf(
         "DO $$ DECLARE n int; BEGIN LOOP"
         "  UPDATE tally SET last = last + 1 WHERE key = '%s' AND goes_on RETURNING last INTO n;"
@@ -14,6 +19,18 @@ static test_process *start_writer(const shop *s, const char *key)
         "END LOOP; END $$",
         key, s->topic, key);
     return start_program(s->f, "psql", "-X", "-c", loop, s->writer->url);
+}
+
+/* Waits until all that the writer published is applied, once and in order. */
+static void finish_writing(const shop *s, test_process *writer, const char *key)
+{
+    sql(s->db, "UPDATE tally SET goes_on = false WHERE key = '%s'", key);
+    assert_int_equal(process_wait(writer), 0);
+    shop_wait_for(s, key,
+                  sql_text(s->db,
+                           "SELECT string_agg(n::text, ' ' ORDER BY n) "
+                           "FROM tally, generate_series(1, last) n WHERE key = '%s'",
+                           key));
 }
 
 static void wait_for_more(const shop *s, const char *count_query)
@@ -27,8 +44,6 @@ static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(f
     const char *applied = "SELECT count(*) FROM entry", *written = "SELECT sum(last) FROM tally";
     release old = old_release(), new = new_release();
     shop s = shop_open(f, f->db, old);
-    sql(f->db, "CREATE TABLE tally (key text, last int DEFAULT 0, goes_on boolean DEFAULT true);"
-               "GRANT ALL ON tally TO PUBLIC");
     test_process *old_ledger = shop_start_ledger(&s, old), *old_relay = shop_start_relay(&s, old);
     test_process *writers[] = {start_writer(&s, "a"), start_writer(&s, "b")};
     wait_for_more(&s, applied);
@@ -50,16 +65,8 @@ static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(f
     process_stop(old_ledger);
     wait_for_more(&s, applied);
 
-    sql(f->db, "UPDATE tally SET goes_on = false");
-    for (size_t i = 0; i < 2; i++) {
-        const char *key = i == 0 ? "a" : "b";
-        assert_int_equal(process_wait(writers[i]), 0);
-        shop_wait_for(&s, key,
-                      sql_text(f->db,
-                               "SELECT string_agg(n::text, ' ' ORDER BY n) "
-                               "FROM tally, generate_series(1, last) n WHERE key = '%s'",
-                               key));
-    }
+    finish_writing(&s, writers[0], "a");
+    finish_writing(&s, writers[1], "b");
     shop_wait_for(&s, "slow", "1");
     process_stop(old_relay);
     assert_int_equal(process_stop(relay), 0);
@@ -69,6 +76,22 @@ static void migrating_under_the_old_release_loses_doubles_and_reorders_nothing(f
     assert_int_equal(count_occurrences(process_log(old_ledger), "charged ") +
                          count_occurrences(process_log(ledger), "charged "),
                      sql_int(f->db, "SELECT sum(last / 10) FROM tally"));
+}
+
+static void programs_go_on_while_their_code_is_replaced(fixture *f)
+{
+    release new = new_release();
+    shop s = shop_open(f, f->db, new);
+    shop_start_ledger(&s, new);
+    shop_start_relay(&s, new);
+    test_process *writer = start_writer(&s, "a");
+    wait_for_more(&s, "SELECT count(*) FROM entry");
+
+    sql(f->db, "UPDATE txbox.code SET digest = 1");
+    assert_contains(run_txbox(f, "migrate").err, "is now at version");
+    wait_for_more(&s, "SELECT count(*) FROM entry");
+    finish_writing(&s, writer, "a");
+    assert_int_equal(sql_int(f->db, "SELECT max(attempt) FROM entry"), 1);
 }
 
 static void send_to(const shop *from, const shop *to)
@@ -124,6 +147,7 @@ int main(void)
                         EMPTY_DATABASE),
         on_both_brokers(services_on_the_two_releases_exchange_messages_both_ways, EMPTY_DATABASE),
         on_both_brokers(running_programs_stop_when_the_schema_becomes_too_new, EMPTY_DATABASE),
+        test_with(programs_go_on_while_their_code_is_replaced, EMPTY_DATABASE | RABBITMQ),
     };
     return run_fixture_tests(tests);
 }

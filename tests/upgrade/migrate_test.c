@@ -48,6 +48,16 @@ static void an_upgraded_schema_dumps_the_same_as_a_fresh_one(fixture *f)
     assert_same_as_fresh(f);
 }
 
+static void an_administrator_upgrades_on_behalf_of_the_owner(fixture *f)
+{
+    shop s = shop_open(f, f->db, old_release());
+    assert_contains(run_txbox(f, "migrate", "--database-url", s.operator_url).err,
+                    textf("role %s owns the txbox schema", f->db->name));
+    txbox_output(f, "migrate", "--database-url", f->db->superuser_url);
+    shop_publish(&s, "orders", "k", 1, "");
+    assert_same_as_fresh(f);
+}
+
 static void the_printed_sql_upgrades_as_well(fixture *f)
 {
     const char *script = txbox_output(f, "migrate", "--print", "--after", "26");
@@ -155,6 +165,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         test_with(an_upgraded_schema_dumps_the_same_as_a_fresh_one, EMPTY_DATABASE),
+        test_with(an_administrator_upgrades_on_behalf_of_the_owner, EMPTY_DATABASE),
         test_with(the_printed_sql_upgrades_as_well, EMPTY_DATABASE),
         test_with(the_old_release_neither_uses_nor_undoes_an_upgraded_schema, EMPTY_DATABASE),
         test_with(a_long_writer_holds_up_the_migration_and_no_other_writer, EMPTY_DATABASE),
