@@ -30,11 +30,18 @@ groups:
         annotations:
           summary: "{{ $labels.loop }} cannot reach a server. Run `txbox doctor`."
 
-      - alert: TxboxRecordsExpiredUnread
-        expr: sum by (consumer) (increase(txbox_kafka_offset_resets_total[1h])) > 0
+      - alert: TxboxGap
+        expr: max by (consumer) (txbox_consumer_gaps) > 0
+        for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Kafka deleted records that {{ $labels.consumer }} had not read.
+          summary: "{{ $labels.consumer }} waits for messages that it missed. Run `txbox gap list`."
+
+      - alert: TxboxGapFound
+        expr: sum by (consumer) (increase(txbox_consumer_gaps_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer }} has missed messages in the last hour. See its log."
 
       - alert: TxboxDeadLetters
         expr: max by (kind, owner) (txbox_parked_messages{state="dead"}) > 0

@@ -31,7 +31,8 @@ tests:
       - {series: 'txbox_consumer_messages_total{consumer="billing", outcome="applied"}', values: 0+60x30}
       - {series: 'txbox_consumer_paused{consumer="billing"}', values: 1x30}
       - {series: 'txbox_breaker_state{kind="dependency", name="bank"}', values: 2x17 1 2x11}
-      - {series: 'txbox_kafka_offset_resets_total{consumer="billing"}', values: 0x9 1x20}
+      - {series: 'txbox_consumer_gaps{consumer="billing"}', values: 0x9 1x20}
+      - {series: 'txbox_consumer_gaps_total{consumer="billing"}', values: 0x9 1x20}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -39,7 +40,8 @@ tests:
           - {labels: '{alertname="TxboxRouteHasNoLeader"}', value: 1}
           - {labels: '{alertname="TxboxRouteBehind"}', value: 1}
           - {labels: '{alertname="TxboxOutage"}', value: 1}
-          - {labels: '{alertname="TxboxRecordsExpiredUnread"}', value: 1}
+          - {labels: '{alertname="TxboxGap"}', value: 1}
+          - {labels: '{alertname="TxboxGapFound"}', value: 1}
           - {labels: '{alertname="TxboxDeadLetters"}', value: 1}
           - {labels: '{alertname="TxboxMessagesBlocked"}', value: 1}
           - {labels: '{alertname="TxboxConsumerBehind"}', value: 1}
