@@ -109,7 +109,7 @@ static void an_id_that_the_handler_gives_is_kept(fixture *f)
 static void a_second_run_with_another_payload_is_a_duplicate_downstream(fixture *f)
 {
     desk *middle = open_publisher(f, "billing");
-    test_db *other = db_migrate(db_create(shared_postgres_url()));
+    test_db *other = db_create_migrated();
     desk *downstream = desk_open(other, NULL);
     for (int run = 0; run < 2; run++) {
         ids_for(f, middle, order(V7_ID, ""));

@@ -96,7 +96,7 @@ static void an_export_imports_into_another_database_byte_for_byte(fixture *f)
     dlq_output(f, "export", "--output", path);
     assert_refused(run_dlq(f, "export", "--output", path), 2, "exists");
 
-    f->db = db_migrate(db_create(shared_postgres_url()));
+    f->db = db_create_migrated();
     dlq_output(f, "import", path);
     assert_string_equal(fingerprint(f), before);
     assert_true(strcmp(dlq_output(f, "export"), read_file(path)) == 0);
@@ -199,7 +199,7 @@ static void the_original_of_an_edited_letter_stays_a_duplicate(fixture *f)
     dlq_output(f, "edit", "a", "--payload", scratch_file("new", "edited"));
     assert_string_equal(redeliver_original(f), "duplicate");
     const char *exported = dlq_output(f, "export");
-    f->db = db_migrate(db_create(shared_postgres_url()));
+    f->db = db_create_migrated();
     outcome_of(f, exported);
     assert_string_equal(redeliver_original(f), "duplicate");
 }

@@ -80,8 +80,7 @@ static void every_c_program_links_and_the_tests_among_them_pass(fixture *f)
                 continue;
             assert_sample_works(page, block, compile(f, block, flags));
             bool is_test = has_match(block, "txbox_test_new");
-            const char *argument =
-                is_test ? db_migrate(db_create(shared_postgres_url()))->url : "--help";
+            const char *argument = is_test ? db_create_migrated()->url : "--help";
             assert_sample_works(page, block, run_program(f, program, argument));
             tests += is_test;
         }

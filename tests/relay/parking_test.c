@@ -90,7 +90,7 @@ static void a_replayed_dead_letter_goes_before_its_followers(fixture *f)
 static void dead_letters_hold_and_replay_alike_on_rabbitmq(fixture *f)
 {
     a_refused_message_is_a_dead_letter_that_holds_only_its_key(f);
-    f->db = db_migrate(db_create(shared_postgres_url()));
+    f->db = db_create_migrated();
     a_replayed_dead_letter_goes_before_its_followers(f);
 }
 
