@@ -11,8 +11,8 @@ static txbox_call_outcome charge(txbox_call *call, void *msg)
     printf("charged %s under %s\n", txbox_message_id(msg), txbox_call_key(call));
     fflush(stdout);
     txbox_call_set_reply(call, "receipt", strlen("receipt"));
-    bool is_lost = getenv("LEDGER_LOSES") != NULL &&
-                   strcmp(getenv("LEDGER_LOSES"), txbox_message_id(msg)) == 0;
+    const char *lost_id = getenv("LEDGER_LOSES");
+    bool is_lost = lost_id != NULL && strcmp(lost_id, txbox_message_id(msg)) == 0;
     return is_lost ? TXBOX_CALL_UNKNOWN : TXBOX_CALL_SUCCESS;
 }
 
