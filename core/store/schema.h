@@ -3,8 +3,9 @@
 
 #include "core/store/db.h"
 
-/* txbox_db_connect(), and on each new connection a check of the schema.
- * TXBOX_SCHEMA says what to run, and leaves the connection closed. */
+/* txbox_db_connect(), and on each new connection a check of the schema, and a repair of any
+ * sequence that a copy has left behind. TXBOX_SCHEMA says what to run, and leaves the connection
+ * closed. */
 txbox_code txbox_schema_connect(txbox_db *db, txbox_error *err);
 
 /* The version that this program was built for. */

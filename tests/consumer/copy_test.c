@@ -122,7 +122,7 @@ static void every_sequence_is_known_to_the_repair_or_numbers_nothing(fixture *f)
                                  "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class "
                                  "WHERE relnamespace = 'txbox'::regnamespace AND relkind = 'S' "
                                  "AND oid NOT IN (SELECT sequence FROM txbox.sequence_columns())"),
-                        "flush_mark outbox_head");
+                        "collisions flush_mark outbox_head");
 }
 
 static void every_table_can_be_changed_in_a_publication(fixture *f)

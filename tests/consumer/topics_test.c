@@ -327,10 +327,7 @@ static void the_upgrade_waits_for_a_retry_that_is_running(fixture *f)
     test_db *old = db_connect(f->db->url);
     sql(old, "BEGIN; SELECT FROM txbox.parked FOR UPDATE");
     test_process *migration = start_txbox(f, "migrate");
-    wait_until(sql_bool(f->db,
-                        "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND "
-                        "relation = 'txbox.parked'::regclass AND database = "
-                        "(SELECT oid FROM pg_database WHERE datname = current_database()))"));
+    process_wait_for_log(migration, "waiting for these transactions");
     sql(old, "COMMIT");
     assert_int_equal(process_wait(migration), 0);
     assert_contains(sql_error(old, "SELECT txbox.lock_parked(2, '{1}', '{0}')"), "42883");

@@ -212,7 +212,7 @@ static void an_attempt_whose_transaction_has_ended_cannot_begin_a_call(fixture *
 {
     const char *ended = sql_text(f->db, "SELECT pg_current_xact_id()");
     assert_contains(sql_error(f->db,
-                              "SELECT txbox.begin_call(1, 'm', gen_random_uuid(), 'service',"
+                              "SELECT txbox.begin_call(1, 't', 'm', gen_random_uuid(), 'service',"
                               " 'post', '%s', true)",
                               ended),
                     "40001");
