@@ -17,8 +17,11 @@ jobs:
       options: --init --shm-size 1g
     timeout-minutes: 60
     steps:
+      # The upgrade tests build the last release from the history. Without git, there is none.
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0
           persist-credentials: false
       - run: ./dev test
       - run: ./dev test --threads --quick
