@@ -197,7 +197,8 @@ static txbox_code use_database(leader *self, int64_t *until_us, txbox_error *err
     if (to_write > 0 && (to_write >= TXBOX_CHECKPOINT_ENTRIES || now_us >= self->park_at_us ||
                          (must_empty && to_write == count)))
         return checkpoint(self, true, err);
-    if (term->trail.has_moved && now_us >= self->save_at_us)
+    if ((term->trail.has_moved && now_us >= self->save_at_us) ||
+        txbox_numbering_must_be_saved(term->numbering))
         return checkpoint(self, to_write > 0, err);
     if (now_us >= self->due.survey_at_us && !(self->is_parked_turn && count > 0))
         return txbox_due_survey(&self->due, term, err);

@@ -9,6 +9,22 @@
 /* The columns of sql_load_streams. */
 enum { ORIGIN, NOW, TOPIC, STREAM, CONFIRMED };
 
+static txbox_code load_partition_counts(txbox_term *term, txbox_error *err)
+{
+    PGresult *rows;
+    txbox_trip_begin(term->db);
+    txbox_db_queue(term->db, sql_load_partition_counts, term->route_id);
+    txbox_trip_send(term->db);
+    if (txbox_trip_finish(term->db, &rows, err) != TXBOX_OK)
+        return err->code;
+    for (int row = 0; row < PQntuples(rows); row++)
+        txbox_numbering_resume_partitions(term->numbering, txbox_row_bytes(rows, row, 0),
+                                          (int32_t)txbox_row_int(rows, row, 1),
+                                          (int32_t)txbox_row_int(rows, row, 2));
+    PQclear(rows);
+    return TXBOX_OK;
+}
+
 txbox_code txbox_streams_load(txbox_term *term, txbox_sender *sender, txbox_error *err)
 {
     PGresult *rows;
@@ -28,11 +44,26 @@ txbox_code txbox_streams_load(txbox_term *term, txbox_sender *sender, txbox_erro
                                txbox_row_int(rows, row, CONFIRMED));
     PQclear(rows);
     txbox_sink_number(sender->sink, term->numbering);
-    return TXBOX_OK;
+    return load_partition_counts(term, err);
+}
+
+static void queue_partition_counts(txbox_term *term)
+{
+    txbox_array topics = {0}, counts = {0};
+    for (txbox_partition_count taken; txbox_numbering_take_partitions(term->numbering, &taken);) {
+        txbox_array_add_text(&topics, taken.topic);
+        txbox_array_add_bigint(&counts, taken.count);
+    }
+    if (topics.count > 0)
+        txbox_db_queue(term->db, sql_save_partition_counts, term->route_id,
+                       txbox_array_value(&topics), txbox_array_value(&counts));
+    txbox_array_free(&topics);
+    txbox_array_free(&counts);
 }
 
 void txbox_streams_queue_save(txbox_term *term)
 {
+    queue_partition_counts(term);
     txbox_array topics = {0}, streams = {0}, numbers = {0}, runs = {0}, least_seqs = {0};
     for (txbox_stream_progress moved; txbox_numbering_take_progress(term->numbering, &moved);) {
         txbox_array_add_text(&topics, moved.topic);

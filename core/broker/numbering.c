@@ -22,6 +22,7 @@ typedef struct {
     char *name;
     txbox_numbered_stream **streams;
     size_t stream_count;
+    int32_t partitions, partitions_before;
     UT_hash_handle hh;
 } numbered_topic;
 
@@ -30,6 +31,9 @@ struct txbox_numbering {
     int64_t now_us;
     numbered_topic *topics;
     txbox_numbered_stream *moved;
+    txbox_buffer counts; /* of txbox_partition_count, from `counts_taken` on */
+    size_t counts_taken;
+    bool must_be_saved;
 };
 
 txbox_numbering *txbox_numbering_new(int64_t origin)
@@ -56,6 +60,7 @@ void txbox_numbering_free(txbox_numbering *numbering)
         free(topic->name);
         free(topic);
     }
+    txbox_buffer_free(&numbering->counts);
     free(numbering);
 }
 
@@ -64,10 +69,16 @@ void txbox_numbering_set_time(txbox_numbering *numbering, int64_t now_us)
     numbering->now_us = now_us;
 }
 
-static numbered_topic *topic_of(txbox_numbering *numbering, txbox_bytes name)
+static numbered_topic *find_topic(const txbox_numbering *numbering, txbox_bytes name)
 {
     numbered_topic *topic;
     HASH_FIND(hh, numbering->topics, name.data, name.size, topic);
+    return topic;
+}
+
+static numbered_topic *topic_of(txbox_numbering *numbering, txbox_bytes name)
+{
+    numbered_topic *topic = find_topic(numbering, name);
     if (topic == NULL) {
         topic = txbox_alloc(1, sizeof *topic);
         topic->name = txbox_format("%.*s", (int)name.size, name.data);
@@ -90,6 +101,10 @@ static txbox_numbered_stream *stream_of(txbox_numbering *numbering, txbox_bytes 
         stream->last.origin = numbering->origin;
         stream->check = txbox_stamp_check(name, index);
     }
+    txbox_stamp *last = &topic->streams[index]->last;
+    bool has_grown = topic->partitions_before != 0 && topic->partitions_before < topic->partitions;
+    last->partitions = has_grown ? topic->partitions : 0;
+    last->old_partitions = has_grown ? topic->partitions_before : 0;
     return topic->streams[index];
 }
 
@@ -97,6 +112,49 @@ void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32
                             int64_t confirmed)
 {
     stream_of(numbering, topic, stream)->last.confirmed = confirmed;
+}
+
+void txbox_numbering_resume_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count,
+                                       int32_t before)
+{
+    numbered_topic *found = topic_of(numbering, topic);
+    found->partitions = count;
+    found->partitions_before = before;
+}
+
+int32_t txbox_numbering_partitions(const txbox_numbering *numbering, txbox_bytes topic)
+{
+    const numbered_topic *found = find_topic(numbering, topic);
+    return found != NULL ? found->partitions : 0;
+}
+
+void txbox_numbering_set_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count)
+{
+    numbered_topic *found = topic_of(numbering, topic);
+    found->partitions_before = found->partitions;
+    found->partitions = count;
+    txbox_partition_count change = {found->name, count};
+    txbox_buffer_add(&numbering->counts, &change, sizeof change);
+    /* A first count can wait: until it is saved, all that went under it would be sent again. */
+    numbering->must_be_saved |= found->partitions_before != 0;
+}
+
+bool txbox_numbering_must_be_saved(const txbox_numbering *numbering)
+{
+    return numbering->must_be_saved;
+}
+
+bool txbox_numbering_take_partitions(txbox_numbering *numbering, txbox_partition_count *taken)
+{
+    if (numbering->counts_taken == numbering->counts.size) {
+        txbox_buffer_clear(&numbering->counts);
+        numbering->counts_taken = 0;
+        numbering->must_be_saved = false;
+        return false;
+    }
+    memcpy(taken, numbering->counts.data + numbering->counts_taken, sizeof *taken);
+    numbering->counts_taken += sizeof *taken;
+    return true;
 }
 
 static void begin_run(txbox_numbered_stream *stream, int64_t first)

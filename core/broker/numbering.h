@@ -25,6 +25,12 @@ typedef struct {
     int64_t least_seq; /* of the rows confirmed since the last save; 0 if none was of the outbox */
 } txbox_stream_progress;
 
+/* A count of partitions that a Kafka topic has begun to be spread over. */
+typedef struct {
+    const char *topic;
+    int32_t count;
+} txbox_partition_count;
+
 txbox_numbering *txbox_numbering_new(int64_t origin);
 void txbox_numbering_free(txbox_numbering *numbering);
 
@@ -34,6 +40,23 @@ void txbox_numbering_set_time(txbox_numbering *numbering, int64_t now_us);
 /* Before the stream's first message: where it was saved. */
 void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
                             int64_t confirmed);
+
+/* The same for a topic's last two counts of partitions. `before` is 0 if it has had only one. */
+void txbox_numbering_resume_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count,
+                                       int32_t before);
+
+/* The count in use; 0 if there is none yet. */
+int32_t txbox_numbering_partitions(const txbox_numbering *numbering, txbox_bytes topic);
+
+/* If it is larger than the last, the topic's stamps tell of both from now on. */
+void txbox_numbering_set_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count);
+
+/* True from a change of count until it is taken. Nothing may be sent under it before it is saved.
+ */
+bool txbox_numbering_must_be_saved(const txbox_numbering *numbering);
+
+/* Takes the next count that was set, oldest first. False if there is none. */
+bool txbox_numbering_take_partitions(txbox_numbering *numbering, txbox_partition_count *taken);
 
 /* Numbers a message that is about to be sent. Every serial must be settled, or else the numbering
  * freed. `header` is a view of `text`. */

@@ -96,11 +96,42 @@ static int64_t *stored_ms_of(txbox_kafka_topic *topic, const rd_kafka_message_t 
                                      TXBOX_LENGTH(topic->careful_stored_ms)];
 }
 
-static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
+static txbox_kafka_outcome outcome_of_produce(const txbox_kafka_sink *sink,
+                                              const txbox_kafka_topic *topic,
+                                              rd_kafka_resp_err_t code)
 {
-    (void)handle;
-    txbox_kafka_sink *sink = ((txbox_kafka_client *)client)->owner;
-    txbox_kafka_parcel *parcel = answer->_private;
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+        return (txbox_kafka_outcome){TXBOX_SENT_PENDING};
+    if ((code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL) ||
+        (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION && sink->now_ms < topic->leaders_known_ms))
+        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
+    return outcome_of(code);
+}
+
+/* Every message is bounced first, which also tells whether its partition has a leader. */
+static txbox_kafka_outcome produce(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    txbox_kafka_topic *topic = parcel->topic;
+    rd_kafka_resp_err_t code = txbox_kafka_produce(sink, parcel);
+    if (!txbox_kafka_was_bounced(parcel, code))
+        return outcome_of_produce(sink, topic, code);
+
+    txbox_verdict verdict = txbox_kafka_partitioning_follow(sink, topic, parcel->partition_count);
+    if (verdict == TXBOX_SENT_BLOCKED)
+        return blocked("fewer_partitions",
+                       "the topic has fewer partitions than it had; waiting to see if that lasts");
+    if (verdict == TXBOX_SENT_FULL)
+        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
+    if (parcel->proposed != RD_KAFKA_PARTITION_UA) {
+        txbox_kafka_place(parcel, parcel->proposed);
+        code = txbox_kafka_produce(sink, parcel);
+    }
+    return outcome_of_produce(sink, topic, code);
+}
+
+static txbox_kafka_outcome outcome_of_answer(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel,
+                                             const rd_kafka_message_t *answer)
+{
     txbox_kafka_topic *topic = parcel->topic;
     txbox_kafka_outcome outcome = outcome_of(answer->err);
     if (answer->err == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP && parcel->is_backdated) {
@@ -115,6 +146,20 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
     if (answer->err == RD_KAFKA_RESP_ERR__MSG_TIMED_OUT && answer->partition >= 0 &&
         *stored_ms_of(topic, answer) > parcel->sent_ms)
         outcome = (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN};
+    if (txbox_kafka_was_bounced(parcel, answer->err))
+        outcome = produce(sink, parcel);
+    return outcome.verdict == TXBOX_SENT_FULL ? (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN} : outcome;
+}
+
+static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
+{
+    (void)handle;
+    txbox_kafka_sink *sink = ((txbox_kafka_client *)client)->owner;
+    txbox_kafka_parcel *parcel = answer->_private;
+    txbox_kafka_topic *topic = parcel->topic;
+    txbox_kafka_outcome outcome = outcome_of_answer(sink, parcel, answer);
+    if (outcome.verdict == TXBOX_SENT_PENDING)
+        return;
     if (outcome.verdict == TXBOX_SENT_STORED)
         *stored_ms_of(topic, answer) = sink->now_ms;
     if (outcome.verdict == TXBOX_SENT_BLOCKED) {
@@ -137,24 +182,20 @@ txbox_kafka_outcome txbox_kafka_careful_send(txbox_kafka_sink *sink, txbox_kafka
     const txbox_kafka_client *client = &sink->careful.client;
     if (client->handle == NULL)
         return (txbox_kafka_outcome){TXBOX_SENT_FULL};
-    if (topic->careful == NULL && client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX) {
+    if (topic->careful.handle == NULL && client->topic_count >= TXBOX_KAFKA_CAREFUL_TOPICS_MAX) {
         /* A topic's first message often has to be sent again, and that must be to this client. */
         sink->careful.is_spent = sink->careful.parcels == NULL && sink->settled == NULL;
         return (txbox_kafka_outcome){TXBOX_SENT_FULL};
     }
-    parcel->needs_leader = true;
-    parcel->sent_ms = sink->now_ms;
-    rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->careful.client, &topic->careful, parcel);
-    if ((code == RD_KAFKA_RESP_ERR__QUEUE_FULL && sink->careful.parcels != NULL) ||
-        (code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION && sink->now_ms < topic->leaders_known_ms))
-        return (txbox_kafka_outcome){TXBOX_SENT_FULL};
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        note_failure(sink, topic, outcome_of(code).verdict);
-        return outcome_of(code);
+    parcel->is_careful = true;
+    txbox_kafka_outcome outcome = produce(sink, parcel);
+    if (outcome.verdict == TXBOX_SENT_PENDING) {
+        DL_APPEND(sink->careful.parcels, parcel);
+        topic->careful_pending++;
+    } else if (outcome.verdict != TXBOX_SENT_FULL) {
+        note_failure(sink, topic, outcome.verdict);
     }
-    DL_APPEND(sink->careful.parcels, parcel);
-    topic->careful_pending++;
-    return (txbox_kafka_outcome){TXBOX_SENT_PENDING};
+    return outcome;
 }
 
 txbox_code txbox_kafka_careful_serve(txbox_kafka_sink *sink, txbox_error *err)
@@ -174,11 +215,8 @@ txbox_code txbox_kafka_careful_serve(txbox_kafka_sink *sink, txbox_error *err)
 
 void txbox_kafka_careful_stop(txbox_kafka_sink *sink)
 {
-    for (txbox_kafka_topic *topic = sink->topics; topic != NULL; topic = topic->hh.next) {
-        if (topic->careful != NULL)
-            rd_kafka_topic_destroy(topic->careful);
-        topic->careful = NULL;
-    }
+    for (txbox_kafka_topic *topic = sink->topics; topic != NULL; topic = topic->hh.next)
+        txbox_kafka_view_close(&topic->careful);
     txbox_kafka_client_stop(&sink->careful.client);
     sink->careful.is_spent = false;
     while (sink->careful.parcels != NULL)

@@ -76,18 +76,13 @@ static txbox_kafka_parcel *take_held(txbox_kafka_held *held)
 
 static void hand_over(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
 {
-    txbox_kafka_topic *topic = parcel->topic;
     if (sink->fast.retire_by_ms != 0)
         return;
-    parcel->sent_ms = sink->now_ms;
-    rd_kafka_resp_err_t code = txbox_kafka_produce(&sink->fast.client, &topic->fast, parcel);
+    rd_kafka_resp_err_t code = txbox_kafka_produce(sink, parcel);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
         sink->fast.unanswered++;
     else
-        fail(sink, topic, code);
-    /* New partitions move keys, so what is pending must not be followed. */
-    if (topic->partition_count != 0 && topic->partition_count != topic->partitions_seen)
-        retire(sink);
+        fail(sink, parcel->topic, code);
 }
 
 static void release(txbox_kafka_sink *sink, txbox_kafka_partition *partition)
@@ -100,7 +95,7 @@ static void release(txbox_kafka_sink *sink, txbox_kafka_partition *partition)
 
 static void join_partition(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
 {
-    parcel->partition = partition_for(sink, parcel);
+    txbox_kafka_place(parcel, partition_for(sink, parcel));
     txbox_kafka_partition *partition = &parcel->topic->partitions[parcel->partition];
     hold(&partition->held, parcel);
     if (partition->scouting)
@@ -112,32 +107,64 @@ static void join_partition(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
         release(sink, partition);
 }
 
-void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+static bool can_place(txbox_kafka_sink *sink, txbox_kafka_topic *topic, int32_t seen)
 {
-    txbox_kafka_topic *topic = parcel->topic;
-    DL_APPEND(sink->fast.parcels, parcel);
-    if (topic->partition_count != 0) {
-        join_partition(sink, parcel);
-    } else if (topic->scouting) {
-        hold(&topic->held, parcel);
-    } else {
-        topic->scouting = true;
-        hand_over(sink, parcel);
+    if (seen < topic->partition_count) {
+        blame(sink, topic, "it seems to have fewer partitions");
+        return false;
+    }
+    if (txbox_kafka_partitioning_follow(sink, topic, seen) != TXBOX_SENT_PENDING)
+        return false;
+    if (topic->partitions_size < seen)
+        topic->partitions =
+            txbox_realloc(topic->partitions, (size_t)seen, sizeof *topic->partitions);
+    while (topic->partitions_size < seen)
+        topic->partitions[topic->partitions_size++] = (txbox_kafka_partition){0};
+    return true;
+}
+
+static void place_held(txbox_kafka_sink *sink, txbox_kafka_topic *topic)
+{
+    topic->is_counting = false;
+    bool is_ready = can_place(sink, topic, topic->fast.partitions_seen);
+    for (txbox_kafka_parcel *parcel = take_held(&topic->held), *next; parcel; parcel = next) {
+        next = parcel->next_held;
+        if (is_ready)
+            join_partition(sink, parcel);
+        else
+            txbox_kafka_settle(sink, &sink->fast.parcels, parcel,
+                               (txbox_kafka_outcome){TXBOX_SENT_UNKNOWN});
     }
 }
 
-static void learn_partitions(txbox_kafka_sink *sink, txbox_kafka_topic *topic,
-                             const rd_kafka_message_t *first_stored)
+static void count_partitions(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
 {
-    topic->partition_count = topic->partitions_seen;
-    size_t count = (size_t)MAX(topic->partition_count, first_stored->partition + 1);
-    topic->partitions = txbox_alloc(count, sizeof *topic->partitions);
-    topic->partitions[first_stored->partition] =
-        (txbox_kafka_partition){.unanswered = 1, .scouting = true};
-    for (txbox_kafka_parcel *parcel = take_held(&topic->held), *next; parcel; parcel = next) {
-        next = parcel->next_held;
+    parcel->topic->is_counting = true;
+    rd_kafka_resp_err_t code = txbox_kafka_produce(sink, parcel);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+        sink->fast.unanswered++;
+    else if (txbox_kafka_was_bounced(parcel, code))
+        place_held(sink, parcel->topic);
+    else
+        fail(sink, parcel->topic, code);
+}
+
+bool txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel)
+{
+    txbox_kafka_topic *topic = parcel->topic;
+    int32_t seen = topic->fast.partitions_seen;
+    bool is_counted = seen != 0 && !topic->is_counting;
+    if (is_counted && !can_place(sink, topic, seen))
+        return false;
+    DL_APPEND(sink->fast.parcels, parcel);
+    if (is_counted) {
         join_partition(sink, parcel);
+        return true;
     }
+    hold(&topic->held, parcel);
+    if (!topic->is_counting)
+        count_partitions(sink, parcel);
+    return true;
 }
 
 static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *client)
@@ -147,14 +174,16 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
     txbox_kafka_parcel *parcel = answer->_private;
     txbox_kafka_topic *topic = parcel->topic;
     sink->fast.unanswered--;
+    if (txbox_kafka_was_bounced(parcel, answer->err)) {
+        place_held(sink, topic);
+        return;
+    }
     if (answer->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
         if (parcel->partition != RD_KAFKA_PARTITION_UA)
             topic->partitions[parcel->partition].failed = true;
         fail(sink, topic, answer->err);
         return;
     }
-    if (topic->partition_count == 0)
-        learn_partitions(sink, topic, answer);
 
     txbox_kafka_partition *partition = &topic->partitions[answer->partition];
     partition->failed |= answer->offset < partition->next_offset;
@@ -162,6 +191,7 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
         blame(sink, topic, "an offset is out of sequence");
         return;
     }
+    topic->has_stored = true;
     partition->stored_ms = sink->now_ms;
     partition->next_offset = answer->offset + 1;
     partition->scouting = false;
@@ -197,7 +227,7 @@ static txbox_code replace_client(txbox_kafka_sink *sink, txbox_error *err)
     for (txbox_kafka_parcel *parcel = sink->fast.parcels; parcel != NULL; parcel = parcel->next) {
         if (sink->fast.was_cut)
             blame(sink, parcel->topic, "the connection was closed");
-        else if (parcel->topic->partition_count == 0)
+        else if (!parcel->topic->has_stored)
             txbox_kafka_careful_try(sink, parcel->topic);
     }
     txbox_kafka_fast_stop(sink);
@@ -233,17 +263,18 @@ txbox_code txbox_kafka_fast_start(txbox_kafka_sink *sink, txbox_error *err)
 
 void txbox_kafka_fast_stop(txbox_kafka_sink *sink)
 {
+    for (txbox_kafka_topic *topic = sink->topics; topic != NULL; topic = topic->hh.next)
+        txbox_kafka_view_close(&topic->fast);
+    txbox_kafka_client_stop(&sink->fast.client);
+    /* Only now has the partitioner stopped. */
     for (txbox_kafka_topic *topic = sink->topics; topic != NULL; topic = topic->hh.next) {
-        if (topic->fast != NULL)
-            rd_kafka_topic_destroy(topic->fast);
         free(topic->partitions);
-        topic->fast = NULL;
+        topic->fast = (txbox_kafka_view){0};
         topic->partitions = NULL;
-        topic->partition_count = 0;
-        topic->scouting = false;
+        topic->partitions_size = 0;
+        topic->has_stored = topic->is_counting = false;
         take_held(&topic->held);
     }
-    txbox_kafka_client_stop(&sink->fast.client);
     txbox_kafka_outcome outcome = {sink->fast.was_cut ? TXBOX_SENT_CUT : TXBOX_SENT_UNKNOWN};
     while (sink->fast.parcels != NULL)
         txbox_kafka_settle(sink, &sink->fast.parcels, sink->fast.parcels, outcome);

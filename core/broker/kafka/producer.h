@@ -15,6 +15,10 @@
  * A failure costs the fast lane its client, which must not happen once for each of many topics. So
  * while topics are being blocked, a new one starts in the careful lane.
  *
+ * A record's stamp names its partition, so the sink chooses that, and must know how many there are.
+ * librdkafka's call for metadata would wait. Instead a message is produced with no partition, and
+ * the partitioner notes the count and bounces it: it fails without leaving the client.
+ *
  * librdkafka never forgets a topic, and searches them one by one. So a client that has been given
  * too many is replaced, once it has nothing pending.
  */
@@ -47,19 +51,30 @@ typedef struct {
     const char *reason, *error;
 } txbox_kafka_outcome;
 
+/* A topic in one client. */
+typedef struct {
+    rd_kafka_topic_t *handle;
+    /* Set by the partitioner, which can run in librdkafka's thread. */
+    atomic_int partitions_seen; /* 0 until it has run */
+    atomic_bool has_shrunk;
+} txbox_kafka_view;
+
 typedef struct {
     char *name;
     UT_hash_handle hh;
     bool refuses_backdating;
-    atomic_int partitions_seen; /* by the partitioner, which can run in librdkafka's thread */
+    int32_t partition_count; /* in use; 0 until it is known */
+    size_t placed;           /* unsettled parcels that have a partition */
+    int64_t fewer_since_ms;  /* 0 unless fewer partitions are seen */
 
-    rd_kafka_topic_t *fast;
+    txbox_kafka_view fast;
     txbox_kafka_partition *partitions;
-    int32_t partition_count; /* 0 until the first message is stored */
-    bool scouting;           /* that first message is out */
-    txbox_kafka_held held;   /* behind it */
+    int32_t partitions_size;
+    bool has_stored;
+    bool is_counting;      /* a message is out to be bounced */
+    txbox_kafka_held held; /* that one, and those behind it */
 
-    rd_kafka_topic_t *careful;
+    txbox_kafka_view careful;
     size_t careful_pending;
     int64_t careful_stored_ms[64]; /* by partition */
     bool is_careful;
@@ -73,9 +88,12 @@ typedef struct txbox_kafka_parcel {
     const txbox_message *message;
     void *token;
     txbox_kafka_topic *topic;
-    int32_t partition; /* RD_KAFKA_PARTITION_UA leaves it to the partitioner */
+    int32_t partition;       /* RD_KAFKA_PARTITION_UA until it is placed */
+    int32_t partition_count; /* under which it was bounced or placed */
+    int32_t proposed;        /* by the bounce; RD_KAFKA_PARTITION_UA if that one has no leader */
+    bool is_careful;
     bool is_backdated;
-    bool needs_leader; /* it fails at once if its partition has none */
+    txbox_serial serial;
     int64_t sent_ms;
     txbox_kafka_outcome outcome;
     struct txbox_kafka_parcel *prev, *next, *next_held;
@@ -117,15 +135,24 @@ typedef void txbox_kafka_on_answer(rd_kafka_t *, const rd_kafka_message_t *, voi
 txbox_code txbox_kafka_producer_start(txbox_kafka_sink *sink, txbox_kafka_client *client,
                                       txbox_kafka_role role, txbox_kafka_on_answer *on_answer,
                                       txbox_error *err);
-rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_client *client, rd_kafka_topic_t **handle,
-                                        txbox_kafka_parcel *parcel);
+/* Stamps a parcel that is placed. Any other is bounced, now or in its answer. */
+rd_kafka_resp_err_t txbox_kafka_produce(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
+bool txbox_kafka_was_bounced(const txbox_kafka_parcel *parcel, rd_kafka_resp_err_t code);
+void txbox_kafka_view_close(txbox_kafka_view *view);
 /* Moves the parcel from its lane's list to those that poll will report. */
 void txbox_kafka_settle(txbox_kafka_sink *sink, txbox_kafka_parcel **list,
                         txbox_kafka_parcel *parcel, txbox_kafka_outcome outcome);
 
-/* fast_lane.c. Stopping settles all its parcels as UNKNOWN or CUT. */
+/* partitioning.c. Takes the count that a client has seen. PENDING: it is the one in use, and
+ * parcels may be placed. FULL: it soon will be. BLOCKED: it is smaller, and not yet believed. */
+txbox_verdict txbox_kafka_partitioning_follow(txbox_kafka_sink *sink, txbox_kafka_topic *topic,
+                                              int32_t seen);
+void txbox_kafka_place(txbox_kafka_parcel *parcel, int32_t partition);
+
+/* fast_lane.c. Send takes the parcel unless it returns false. Stopping settles all its parcels as
+ * UNKNOWN or CUT. */
 txbox_code txbox_kafka_fast_start(txbox_kafka_sink *sink, txbox_error *err);
-void txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
+bool txbox_kafka_fast_send(txbox_kafka_sink *sink, txbox_kafka_parcel *parcel);
 txbox_code txbox_kafka_fast_serve(txbox_kafka_sink *sink, txbox_error *err);
 void txbox_kafka_fast_stop(txbox_kafka_sink *sink);
 

@@ -36,7 +36,8 @@ static rd_kafka_headers_t *headers_of(const txbox_message *msg)
     rd_kafka_headers_t *headers = rd_kafka_headers_new(4);
     txbox_header header;
     for (txbox_bytes rest = msg->headers; txbox_headers_next(&rest, &header);)
-        add_header(headers, header.name, header.value);
+        if (!txbox_bytes_are(header.name, TXBOX_STAMP_HEADER))
+            add_header(headers, header.name, header.value);
     if (msg->id.data != NULL)
         add_header(headers, txbox_bytes_of("id"), msg->id);
     if (msg->type.data != NULL)
@@ -58,11 +59,13 @@ static int64_t timestamp_of(const txbox_message *msg, bool backdate, rd_kafka_he
 }
 
 rd_kafka_resp_err_t txbox_kafka_record_produce(rd_kafka_t *producer, rd_kafka_topic_t *topic,
-                                               const txbox_message *msg, bool backdate,
-                                               void *opaque)
+                                               const txbox_message *msg, txbox_bytes stamp,
+                                               bool backdate, void *opaque)
 {
     rd_kafka_headers_t *headers = headers_of(msg);
     int64_t timestamp_ms = timestamp_of(msg, backdate, headers);
+    if (stamp.data != NULL)
+        add_header(headers, txbox_bytes_of(TXBOX_STAMP_HEADER), stamp);
     rd_kafka_resp_err_t code = rd_kafka_producev(
         producer, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_KEY(msg->key.data, msg->key.size),
         RD_KAFKA_V_VALUE((void *)msg->payload.data, msg->payload.size), RD_KAFKA_V_HEADERS(headers),

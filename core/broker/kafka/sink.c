@@ -28,7 +28,7 @@ static void forget_unused_topics(txbox_kafka_sink *sink)
     HASH_CLEAR(hh, sink->topics);
     for (txbox_kafka_topic *next; topic != NULL; topic = next) {
         next = topic->hh.next;
-        if (topic->fast != NULL || topic->careful != NULL) {
+        if (topic->fast.handle != NULL || topic->careful.handle != NULL) {
             HASH_ADD_KEYPTR(hh, sink->topics, topic->name, strlen(topic->name), topic);
         } else {
             free(topic->name);
@@ -44,6 +44,8 @@ static txbox_kafka_topic *add_topic(txbox_kafka_sink *sink, txbox_bytes name)
     txbox_kafka_topic *topic = txbox_alloc(1, sizeof *topic);
     topic->name = txbox_format("%.*s", (int)name.size, name.data);
     HASH_ADD_KEYPTR(hh, sink->topics, topic->name, name.size, topic);
+    if (sink->base.numbering != NULL)
+        topic->partition_count = txbox_numbering_partitions(sink->base.numbering, name);
     if (sink->now_ms < sink->careful.takes_new_topics_until_ms)
         txbox_kafka_careful_try(sink, topic);
     return topic;
@@ -74,16 +76,19 @@ static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *
     txbox_kafka_outcome outcome = {TXBOX_SENT_PENDING};
     if (topic->is_careful)
         outcome = txbox_kafka_careful_send(sink, parcel);
-    else
-        txbox_kafka_fast_send(sink, parcel);
+    else if (!txbox_kafka_fast_send(sink, parcel))
+        outcome.verdict = TXBOX_SENT_FULL;
 
+    txbox_report report = {token, outcome.verdict, outcome.reason, outcome.error};
     if (outcome.verdict == TXBOX_SENT_PENDING) {
         sink->parcel_count++;
         sink->parcel_bytes += txbox_message_size(msg);
     } else {
+        report.serial = parcel->serial;
+        topic->placed -= parcel->partition != RD_KAFKA_PARTITION_UA;
         free(parcel);
     }
-    return (txbox_report){token, outcome.verdict, outcome.reason, outcome.error};
+    return report;
 }
 
 /* A failure that is settled but not yet reported is still pending to the caller. */
@@ -109,7 +114,8 @@ static txbox_report take_report(txbox_kafka_sink *sink)
     txbox_kafka_parcel *parcel = sink->settled;
     DL_DELETE(sink->settled, parcel);
     txbox_kafka_outcome outcome = parcel->outcome;
-    txbox_report report = {parcel->token, outcome.verdict, outcome.reason, outcome.error};
+    txbox_report report = {parcel->token, outcome.verdict, outcome.reason, outcome.error,
+                           parcel->serial};
     sink->unreported_failures -= outcome.verdict != TXBOX_SENT_STORED;
     sink->parcel_count--;
     sink->parcel_bytes -= txbox_message_size(parcel->message);
