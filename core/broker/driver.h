@@ -4,7 +4,7 @@
 #include "core/broker/hang_ups.h"
 #include "core/broker/inspect.h"
 #include "core/broker/sink.h"
-#include "core/broker/source.h"
+#include "core/broker/stored_offsets.h"
 #include "core/broker/traits.h"
 #include "core/broker/url.h"
 
@@ -34,6 +34,7 @@ struct txbox_sink {
 
 struct txbox_source {
     const txbox_source_ops *ops;
+    const txbox_partition_ops *partition_ops; /* NULL unless it has stored offsets */
 };
 
 typedef struct {

@@ -28,6 +28,11 @@ typedef struct {
      * ignored. May be NULL. */
     void (*on_revoke)(void *user);
     void *user;
+
+    /* Kafka's offsets come from the database, by core/broker/stored_offsets.h, and not from the
+     * group. Only then are there notices, and can a partition be paused. */
+    bool stores_offsets;
+    const char *group_mark; /* text that is then committed with the group's offsets; may be NULL */
 } txbox_subscription;
 
 /* Meaningful only to the source that issued it. */
@@ -57,6 +62,7 @@ typedef struct {
     int32_t stream; /* as in stamp.h */
     txbox_stamp stamp;
     txbox_notice notice;
+    int64_t topic_version; /* how often the topic was made anew, which uses its offsets again */
 } txbox_delivery;
 
 typedef struct txbox_source txbox_source;
@@ -74,6 +80,10 @@ txbox_code txbox_source_poll(txbox_source *source, int64_t wait_us, txbox_delive
 
 /* The delivery is committed in PostgreSQL. Acks may come in any order. Never waits. */
 void txbox_source_ack(txbox_source *source, txbox_receipt receipt);
+
+/* Stops or resumes the deliveries of that receipt's partition, until the next rebalance at the
+ * most. Does nothing on RabbitMQ. */
+void txbox_source_pause(txbox_source *source, txbox_receipt receipt, bool is_paused);
 
 /* About how many messages the broker has for this source and has not handed over; -1 if that is
  * not known. Never waits. */

@@ -59,6 +59,8 @@ INSERT INTO txbox.access VALUES
     ('call',               '',   '',     'rawd',  'r'),
     ('legacy_key',         '',   '',     'rad',   'r'),
     ('bucket',             '',   '',     'rawd',  'r'),
+    ('kafka_offset',       '',   'r',    'raw',   'rd'),
+    ('kafka_topic_version','',   '',     'raw',   'r'),
 
     ('origin',             '',   'raw',  '',      'r'),
     ('stream',             '',   'raw',  '',      'r'),

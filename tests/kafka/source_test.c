@@ -1,10 +1,5 @@
-#include "core/base/log.h"
-#include "core/base/metrics.h"
 #include "core/broker/kafka/offsets.h"
 #include "tests/broker/harness.h"
-
-#include <librdkafka/rdkafka.h>
-#include <stdatomic.h>
 
 static void the_offset_to_commit_is_the_oldest_unacked(fixture *f)
 {
@@ -19,8 +14,9 @@ static void the_offset_to_commit_is_the_oldest_unacked(fixture *f)
             if (delivered == oldest || (delivered < COUNT && rand_r(&dice) % 3 == 0)) {
                 offset_of[delivered] += rand_r(&dice) % 3;
                 offset_of[delivered + 1] = offset_of[delivered] + 1;
-                assert_int_equal(txbox_kafka_offsets_deliver(&offsets, offset_of[delivered]),
-                                 delivered);
+                offsets.read_to.offset = offset_of[delivered];
+                txbox_partition_position after = {.offset = offset_of[delivered + 1]};
+                assert_int_equal(txbox_kafka_offsets_deliver(&offsets, &after), delivered);
                 delivered++;
             } else {
                 int ticket = oldest - 1 + rand_r(&dice) % (abs(delivered - oldest) + 2);
@@ -30,7 +26,7 @@ static void the_offset_to_commit_is_the_oldest_unacked(fixture *f)
             }
             while (acked[oldest])
                 oldest++;
-            if (txbox_kafka_offsets_resume_at(&offsets) != offset_of[oldest])
+            if (txbox_kafka_offsets_resume_at(&offsets).offset != offset_of[oldest])
                 fail_test("seed %u, ticket %d", seed, oldest);
         }
         txbox_kafka_offsets_free(&offsets);
@@ -89,51 +85,6 @@ static void acks_are_committed_while_it_runs(fixture *f)
     wait_until((idle(r, 10), broker_backlog(f->broker, group, topic) == 0));
 }
 
-static atomic_int losses_logged;
-
-static void count_losses(txbox_log_level level, const char *line, void *user)
-{
-    (void)user;
-    losses_logged += level == TXBOX_LOG_ERROR && strstr(line, "kafka.records_lost") != NULL;
-}
-
-static void delete_records(fixture *f, const char *topic, int64_t before)
-{
-    rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_conf_set(conf, "bootstrap.servers", url_hosts(f->broker->url), NULL, 0);
-    rd_kafka_t *client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, NULL, 0);
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(list, topic, 0)->offset = before;
-    rd_kafka_DeleteRecords_t *request = rd_kafka_DeleteRecords_new(list);
-    rd_kafka_queue_t *queue = rd_kafka_queue_new(client);
-    rd_kafka_DeleteRecords(client, &request, 1, NULL, queue);
-    rd_kafka_event_destroy(rd_kafka_queue_poll(queue, PATIENCE_S * 1000));
-    rd_kafka_queue_destroy(queue);
-    rd_kafka_DeleteRecords_destroy(request);
-    rd_kafka_topic_partition_list_destroy(list);
-    rd_kafka_destroy(client);
-}
-
-static void records_deleted_before_they_were_read_are_an_error_in_the_log(fixture *f)
-{
-    txbox_log_to(count_losses, NULL);
-    const char *topic = broker_new_topic(f->broker, 1), *group = broker_new_consumer(f->broker);
-    for (int i = 0; i < 5; i++)
-        broker_publish(f->broker, .topic = topic, .body = "body");
-    reader *r = open_reader(settings_for(f, NULL), group, topic);
-    txbox_source_ack(r->source, receive(r).receipt);
-    close_reader(r);
-    assert_int_equal(losses_logged, 0);
-
-    delete_records(f, topic, 3);
-    assert_int_equal(receive(open_reader(settings_for(f, NULL), group, topic)).offset, 3);
-    assert_int_equal(losses_logged, 1);
-    txbox_buffer metrics = {0};
-    txbox_metrics_print(&metrics);
-    assert_contains(metrics.data, textf("kafka_offset_resets_total{consumer=\"%s\"} 1\n", group));
-    txbox_buffer_free(&metrics);
-}
-
 static void a_topic_is_never_a_pattern(fixture *f)
 {
     assert_int_equal(reader_refusal(settings_for(f, NULL), "group", "^.*").code, TXBOX_INVALID);
@@ -145,7 +96,6 @@ int main(void)
         plain_test(the_offset_to_commit_is_the_oldest_unacked),
         test_with(a_rebalance_keeps_acks_made_in_time_and_ignores_late_ones, KAFKA),
         test_with(acks_are_committed_while_it_runs, KAFKA),
-        test_with(records_deleted_before_they_were_read_are_an_error_in_the_log, KAFKA),
         test_with(a_topic_is_never_a_pattern, KAFKA),
     };
     return run_fixture_tests(tests);

@@ -2,9 +2,9 @@
 
 #include "core/base/memory.h"
 
-enum { ACKED = -1, FIRST_CAPACITY = 64 };
+enum { ACKED = -2, FIRST_CAPACITY = 64 };
 
-static int64_t *slot_of(const txbox_kafka_offsets *offsets, int64_t ticket)
+static txbox_partition_position *slot_of(const txbox_kafka_offsets *offsets, int64_t ticket)
 {
     return &offsets->ring[(size_t)ticket & (offsets->capacity - 1)];
 }
@@ -19,12 +19,13 @@ static void grow(txbox_kafka_offsets *offsets)
     free(old.ring);
 }
 
-int64_t txbox_kafka_offsets_deliver(txbox_kafka_offsets *offsets, int64_t offset)
+int64_t txbox_kafka_offsets_deliver(txbox_kafka_offsets *offsets,
+                                    const txbox_partition_position *after)
 {
     if ((size_t)(offsets->next_ticket - offsets->oldest) == offsets->capacity)
         grow(offsets);
-    *slot_of(offsets, offsets->next_ticket) = offset;
-    offsets->read_to = offset + 1;
+    *slot_of(offsets, offsets->next_ticket) = offsets->read_to;
+    offsets->read_to = *after;
     return offsets->next_ticket++;
 }
 
@@ -32,12 +33,13 @@ void txbox_kafka_offsets_ack(txbox_kafka_offsets *offsets, int64_t ticket)
 {
     if (ticket < offsets->oldest || ticket >= offsets->next_ticket)
         return;
-    *slot_of(offsets, ticket) = ACKED;
-    while (offsets->oldest < offsets->next_ticket && *slot_of(offsets, offsets->oldest) == ACKED)
+    slot_of(offsets, ticket)->offset = ACKED;
+    while (offsets->oldest < offsets->next_ticket &&
+           slot_of(offsets, offsets->oldest)->offset == ACKED)
         offsets->oldest++;
 }
 
-int64_t txbox_kafka_offsets_resume_at(const txbox_kafka_offsets *offsets)
+txbox_partition_position txbox_kafka_offsets_resume_at(const txbox_kafka_offsets *offsets)
 {
     return offsets->oldest < offsets->next_ticket ? *slot_of(offsets, offsets->oldest)
                                                   : offsets->read_to;

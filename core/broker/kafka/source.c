@@ -5,16 +5,20 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
-#include "core/base/metrics.h"
-#include "core/broker/kafka/assignment.h"
-#include "core/broker/kafka/client.h"
+#include "core/broker/kafka/exchange.h"
 #include "core/broker/kafka/kafka.h"
 #include "core/broker/kafka/record.h"
+#include "core/broker/kafka/upkeep.h"
 
 #include <poll.h>
 
 enum {
     POLL_BYTES_MAX = 4 * 1024 * 1024,
+    /* Taken from librdkafka's queue at a time, and the most that may then wait for a check. */
+    PULL_RECORDS = 256,
+    PULLS_MAX = 64,
+    PULL_BYTES = 256 * 1024,
+    QUEUED_BYTES_MAX = 8 * 1024 * 1024,
     /* Well under what fills the queue of records. */
     NUDGE_RECORDS = 2000,
     NUDGE_BYTES = 1024 * 1024,
@@ -27,30 +31,27 @@ typedef struct {
     txbox_subscription subscription;
     txbox_waker waker;
     txbox_kafka_client client;
+    txbox_kafka_peeker peeker;
     rd_kafka_queue_t *events, *records;
     txbox_kafka_assignment assignment;
-    bool must_store, is_closing;
+    bool is_closing;
+    int64_t pulled_count;
     size_t records_since_nudge, bytes_since_nudge;
     txbox_buffer scratch;
     txbox_error failure; /* TXBOX_OK until the source is of no more use */
 } kafka_source;
 
-static void store_offsets(kafka_source *source)
+static void note_assigning(kafka_source *source, rd_kafka_resp_err_t code)
 {
-    if (source->must_store)
-        txbox_kafka_assignment_store(&source->assignment, source->client.handle);
-    source->must_store = false;
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        txbox_error_set(&source->failure, TXBOX_UNAVAILABLE, "Kafka: rebalance: %s",
+                        rd_kafka_err2str(code));
 }
 
 static void take_partitions(kafka_source *source, const rd_kafka_topic_partition_list_t *partitions)
 {
     txbox_kafka_assignment_begin(&source->assignment, partitions);
-    for (int i = 0; i < partitions->cnt; i++) {
-        rd_kafka_queue_t *queue = rd_kafka_queue_get_partition(
-            source->client.handle, partitions->elems[i].topic, partitions->elems[i].partition);
-        rd_kafka_queue_forward(queue, source->records);
-        rd_kafka_queue_destroy(queue);
-    }
+    note_assigning(source, txbox_kafka_assignment_fetch(&source->assignment, source->records));
     txbox_log(TXBOX_LOG_INFO, "kafka.assigned",
               &(txbox_log_context){.consumer = source->subscription.consumer},
               "reading %d partition%s", partitions->cnt, partitions->cnt == 1 ? "" : "s");
@@ -60,23 +61,20 @@ static void give_up_partitions(kafka_source *source)
 {
     if (source->subscription.on_revoke != NULL && !source->is_closing)
         source->subscription.on_revoke(source->subscription.user);
-    store_offsets(source);
+    txbox_kafka_assignment_commit(&source->assignment, true);
     txbox_kafka_assignment_end(&source->assignment);
+    note_assigning(source, rd_kafka_assign(source->client.handle, NULL));
 }
 
 static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
                          rd_kafka_topic_partition_list_t *partitions, void *client)
 {
+    (void)handle;
     kafka_source *source = ((txbox_kafka_client *)client)->owner;
-    bool assigned = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && !source->is_closing;
-    if (assigned)
+    if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && !source->is_closing)
         take_partitions(source, partitions);
     else
         give_up_partitions(source);
-    rd_kafka_resp_err_t code = rd_kafka_assign(handle, assigned ? partitions : NULL);
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-        txbox_error_set(&source->failure, TXBOX_UNAVAILABLE, "Kafka: rebalance: %s",
-                        rd_kafka_err2str(code));
 }
 
 /* After some errors librdkafka skips the records that it could not read, so only those known to
@@ -126,47 +124,66 @@ static void nudge_fetchers(kafka_source *source)
     free(password);
 }
 
-/* False if the record is only a notice. */
-static bool deliver(kafka_source *source, const rd_kafka_message_t *record, txbox_delivery *out)
+static void add_record(kafka_source *source, const rd_kafka_message_t *record)
 {
     if (record->err != RD_KAFKA_RESP_ERR_NO_ERROR &&
-        record->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        record->err != RD_KAFKA_RESP_ERR__PARTITION_EOF &&
+        record->err != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
         note_error(source, record);
-        return false;
+        return;
     }
-    int stream = txbox_kafka_assignment_find(&source->assignment, record);
-    if (stream < 0)
+    txbox_kafka_partition *partition = txbox_kafka_assignment_find(
+        &source->assignment, rd_kafka_topic_name(record->rkt), record->partition);
+    if (partition != NULL)
+        txbox_kafka_partition_add(partition, record, &source->scratch);
+}
+
+/* Moves some records to their partitions, unless `limit` bytes wait there. True if there were any.
+ */
+static bool pull_records(kafka_source *source, size_t limit)
+{
+    if (txbox_kafka_assignment_queued_bytes(&source->assignment) >= limit)
         return false;
-    txbox_kafka_offsets *offsets = &source->assignment.offsets[stream];
-    if (record->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-        offsets->read_to = record->offset; /* past any transaction markers */
-        source->must_store = true;
-        return false;
+    size_t count = 0, bytes = 0;
+    while (count < PULL_RECORDS && bytes < PULL_BYTES && source->failure.code == TXBOX_OK) {
+        rd_kafka_message_t *record = rd_kafka_consume_queue(source->records, 0);
+        if (record == NULL)
+            break;
+        add_record(source, record);
+        count++;
+        bytes += record->len;
+        rd_kafka_message_destroy(record);
     }
-    int64_t ticket = txbox_kafka_offsets_deliver(offsets, record->offset);
-    *out = (txbox_delivery){.receipt = {source->assignment.generation, (uint32_t)stream, ticket},
-                            .partition = record->partition,
-                            .offset = record->offset,
-                            .stream = record->partition};
-    out->message = txbox_kafka_record_read(record, &source->scratch, &out->stamp);
-    return true;
+    source->pulled_count += (int64_t)count;
+    source->records_since_nudge += count;
+    source->bytes_since_nudge += bytes;
+    nudge_fetchers(source);
+    return count > 0;
 }
 
 static size_t take_records(kafka_source *source, txbox_delivery *deliveries, size_t capacity)
 {
     size_t count = 0, bytes = 0;
-    while (count < capacity && bytes < POLL_BYTES_MAX && source->failure.code == TXBOX_OK) {
-        rd_kafka_message_t *record = rd_kafka_consume_queue(source->records, 0);
-        if (record == NULL)
-            break;
-        if (deliver(source, record, &deliveries[count]))
+    for (int pulls = 0; count < capacity && bytes < POLL_BYTES_MAX;) {
+        if (txbox_kafka_assignment_take(&source->assignment, &deliveries[count]))
             bytes += txbox_message_size(deliveries[count++].message);
-        rd_kafka_message_destroy(record);
+        else if (++pulls > PULLS_MAX || !pull_records(source, QUEUED_BYTES_MAX))
+            break;
     }
-    source->records_since_nudge += count;
-    source->bytes_since_nudge += bytes;
-    nudge_fetchers(source);
     return count;
+}
+
+/* Returns how long it may be until the next turn. */
+static int64_t tend_partitions_us(kafka_source *source)
+{
+    txbox_kafka_assignment *assignment = &source->assignment;
+    pull_records(source, 1);
+    int64_t pause_us =
+        source->subscription.stores_offsets ? txbox_kafka_upkeep_ms(assignment) * 1000 : TICK_US;
+    if (txbox_kafka_assignment_must_fetch(assignment))
+        note_assigning(source, txbox_kafka_assignment_fetch(assignment, source->records));
+    txbox_kafka_assignment_commit(assignment, false);
+    return pause_us;
 }
 
 /* True if the caller's waker ended the wait. */
@@ -174,7 +191,7 @@ static bool sleep_us(const kafka_source *source, int64_t wait_us)
 {
     const txbox_waker *callers = source->subscription.waker;
     struct pollfd fds[] = {{source->waker.fd, POLLIN}, {callers ? callers->fd : -1, POLLIN}};
-    struct timespec wait = txbox_timespec(MIN(wait_us, TICK_US));
+    struct timespec wait = txbox_timespec(wait_us);
     ppoll(fds, TXBOX_LENGTH(fds), &wait, NULL);
     if (fds[0].revents != 0)
         txbox_waker_sleep_us(&source->waker, 0);
@@ -185,42 +202,79 @@ static txbox_code source_poll(txbox_source *base, int64_t wait_us, txbox_deliver
                               size_t capacity, size_t *count, txbox_error *err)
 {
     kafka_source *source = (kafka_source *)base;
-    int64_t deadline_us = txbox_now_us() + wait_us, left_us;
+    int64_t deadline_us = txbox_now_us() + wait_us, left_us, pause_us = 0;
+    bool was_due = txbox_kafka_exchange_is_due(&source->assignment);
     do {
-        store_offsets(source);
         serve_events(source);
         if (source->failure.code == TXBOX_OK)
             txbox_kafka_client_check(&source->client, &source->failure);
+        if (source->failure.code == TXBOX_OK)
+            pause_us = tend_partitions_us(source);
+        int64_t pulled = source->pulled_count;
         *count = take_records(source, deliveries, capacity);
         if (*count == 0 && source->failure.code != TXBOX_OK) {
             *err = source->failure;
             return err->code;
         }
+        if (!was_due && txbox_kafka_exchange_is_due(&source->assignment))
+            break;
+        if (source->pulled_count != pulled)
+            pause_us = 0; /* they may need a check */
         left_us = deadline_us - txbox_now_us();
-    } while (*count == 0 && !sleep_us(source, left_us) && left_us > 0);
+    } while (*count == 0 && !sleep_us(source, MIN(left_us, pause_us)) && left_us > 0);
     return TXBOX_OK;
+}
+
+static txbox_kafka_assignment *assignment_of(txbox_source *base)
+{
+    return &((kafka_source *)base)->assignment;
 }
 
 static void source_ack(txbox_source *base, txbox_receipt receipt)
 {
-    kafka_source *source = (kafka_source *)base;
-    if (receipt.generation == 0 || receipt.generation != source->assignment.generation)
-        return;
-    txbox_kafka_offsets_ack(&source->assignment.offsets[receipt.stream], receipt.position);
-    source->must_store = true;
+    txbox_kafka_partition *partition = txbox_kafka_assignment_issuer(assignment_of(base), receipt);
+    if (partition != NULL)
+        txbox_kafka_offsets_ack(&partition->offsets, receipt.position);
+}
+
+static void source_pause(txbox_source *base, txbox_receipt receipt, bool is_paused)
+{
+    txbox_kafka_partition *partition = txbox_kafka_assignment_issuer(assignment_of(base), receipt);
+    if (partition != NULL)
+        partition->is_paused = is_paused;
 }
 
 static int64_t source_backlog(txbox_source *base)
 {
-    kafka_source *source = (kafka_source *)base;
-    return txbox_kafka_assignment_backlog(&source->assignment, source->client.handle);
+    return txbox_kafka_assignment_backlog(assignment_of(base));
+}
+
+static bool offsets_are_due(txbox_source *base)
+{
+    return txbox_kafka_exchange_is_due(assignment_of(base));
+}
+
+static bool offsets_have_moved(txbox_source *base)
+{
+    return txbox_kafka_exchange_has_moved(assignment_of(base));
+}
+
+static void export_offsets(txbox_source *base, txbox_offset_visitor *visit, void *user)
+{
+    txbox_kafka_exchange_export(assignment_of(base), visit, user);
+}
+
+static void import_offsets(txbox_source *base, const txbox_stored_offset *offsets, size_t count)
+{
+    txbox_kafka_exchange_import(assignment_of(base), offsets, count,
+                                &((kafka_source *)base)->failure);
 }
 
 static void leave_group(kafka_source *source)
 {
     rd_kafka_t *handle = source->client.handle;
     source->is_closing = true;
-    store_offsets(source);
+    txbox_kafka_assignment_commit(&source->assignment, true);
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(handle, source->events);
     int64_t deadline_ms = txbox_now_ms() + MIN(source->client.timeout_ms, LEAVE_WAIT_MS);
     while (error == NULL && !rd_kafka_consumer_closed(handle) && txbox_now_ms() < deadline_ms) {
@@ -239,6 +293,7 @@ static void source_close(txbox_source *base)
         rd_kafka_queue_destroy(source->events);
     }
     txbox_kafka_assignment_end(&source->assignment);
+    txbox_kafka_peeker_close(&source->peeker);
     txbox_kafka_client_stop(&source->client);
     txbox_waker_destroy(&source->waker);
     txbox_buffer_free(&source->scratch);
@@ -256,6 +311,10 @@ static txbox_code start_client(kafka_source *source, const txbox_settings *setti
     if (txbox_kafka_config(&conf, settings, TXBOX_KAFKA_CONSUMER, err) != TXBOX_OK)
         return err->code;
     rd_kafka_conf_set(conf, "group.id", source->subscription.consumer, NULL, 0);
+    if (source->subscription.stores_offsets) {
+        rd_kafka_conf_set(conf, "enable.auto.commit", "false", NULL, 0);
+        rd_kafka_conf_set(conf, "auto.offset.reset", "error", NULL, 0);
+    }
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     source->client.owner = source;
     source->client.waker = &source->waker;
@@ -287,16 +346,21 @@ txbox_code txbox_kafka_source_open(txbox_source **out, const txbox_settings *set
                                    const txbox_subscription *subscription, txbox_error *err)
 {
     static const txbox_source_ops ops = {source_poll, source_ack, source_backlog, source_close};
+    static const txbox_partition_ops partition_ops = {offsets_are_due, offsets_have_moved,
+                                                      export_offsets, import_offsets, source_pause};
     kafka_source *source = txbox_alloc(1, sizeof *source);
     source->base.ops = &ops;
+    source->base.partition_ops = subscription->stores_offsets ? &partition_ops : NULL;
     source->subscription = *subscription;
     txbox_waker_init(&source->waker);
-    /* An alert on an increase needs the zero before it. */
-    txbox_series_add(txbox_series_of(kafka_offset_resets_total, subscription->consumer), 0);
+    source->assignment =
+        (txbox_kafka_assignment){&source->subscription, &source->client, &source->peeker};
 
     txbox_code rc = start_client(source, settings, err);
     if (rc == TXBOX_OK)
         rc = txbox_kafka_client_connect(&source->client, err);
+    if (rc == TXBOX_OK && subscription->stores_offsets)
+        rc = txbox_kafka_peeker_open(&source->peeker, settings, &source->waker, err);
     if (rc == TXBOX_OK)
         rc = subscribe(source, err);
     if (rc == TXBOX_OK)
