@@ -85,7 +85,7 @@ static txbox_code begin_term(leader *self, txbox_error *err)
                                        txbox_row_int(rows, 0, 3)});
     if (txbox_row_bool(rows, 0, 4))
         txbox_log(TXBOX_LOG_WARN, "outbox.restored", NULL,
-                  "the outbox was restored from a dump; every route goes on from where it was");
+                  "the outbox was restored or upgraded; every route goes on from where it was");
     PQclear(rows);
     return TXBOX_OK;
 }
