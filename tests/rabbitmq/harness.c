@@ -83,6 +83,15 @@ void delete_queue(const fixture *f, const char *queue)
     close_client(client);
 }
 
+bool exchange_exists(const fixture *f, const char *exchange)
+{
+    amqp_connection_state_t client = log_in(f->broker->url);
+    bool exists = amqp_exchange_declare(client, 1, amqp_cstring_bytes(exchange), amqp_empty_bytes,
+                                        true, false, false, false, amqp_empty_table) != NULL;
+    close_client(client);
+    return exists;
+}
+
 test_server *use_private_broker(fixture *f, const char *const *options)
 {
     f->broker_server = server_start("rabbitmq", options);

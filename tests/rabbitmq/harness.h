@@ -11,6 +11,7 @@ const char *new_sharded_consumer(const fixture *f);
 amqp_connection_state_t plain_client(const fixture *f);
 void declare_queue(const fixture *f, const char *queue, const char *topic, amqp_table_t arguments);
 void delete_queue(const fixture *f, const char *queue);
+bool exchange_exists(const fixture *f, const char *exchange);
 
 /* As PRIVATE_BROKER, with options for the script. */
 test_server *use_private_broker(fixture *f, const char *const *options);

@@ -94,6 +94,8 @@ static txbox_code replace_channel(rabbitmq_sink *self, const txbox_frame *frame,
         code == AMQP_NOT_FOUND || code == AMQP_ACCESS_REFUSED || code == AMQP_PRECONDITION_FAILED;
     if (is_understood && self->is_confirming) {
         txbox_confirms_restart(&self->confirms, judge_closure(self, frame));
+        /* Whoever's exchange it was, it is gone. */
+        self->declares |= code == AMQP_NOT_FOUND && self->settings.rabbitmq_declare;
     } else if (is_understood && self->declares) {
         /* The exchange is somebody else's to declare. Publishing will show if it is there. */
         self->declares = false;

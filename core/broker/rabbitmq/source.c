@@ -9,6 +9,7 @@
 #include "core/base/memory.h"
 #include "core/broker/rabbitmq/login.h"
 #include "core/broker/rabbitmq/rabbitmq.h"
+#include "core/broker/rabbitmq/repairs.h"
 #include "core/broker/rabbitmq/shard.h"
 
 enum {
@@ -26,6 +27,8 @@ typedef struct {
     const txbox_subscription *subscription;
     bool may_ask; /* for the queues' counts */
     bool stands_back;
+    bool declares;
+    txbox_repairs repairs;
     int64_t read_at_us, ask_at_us, stragglers_at_us;
     size_t turn, count;
     txbox_shard *end;
@@ -77,6 +80,8 @@ static int64_t tend(rabbitmq_source *self, bool has_room)
 {
     int64_t now = txbox_now_us();
     keep_up(self, has_room, now);
+    if (self->declares)
+        txbox_repairs_tend(&self->repairs, now);
     bool asks = self->may_ask && now >= self->ask_at_us;
     bool stragglers = now >= self->stragglers_at_us, has_stragglers = false;
     if (now >= self->ask_at_us) {
@@ -103,6 +108,8 @@ static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
             break;
         if (frame.channel >= 1 && frame.channel <= self->count)
             rc = txbox_shard_take_frame(&self->shards[frame.channel - 1], &frame, err);
+        else if (self->declares && frame.channel == self->repairs.topology.channel)
+            rc = txbox_repairs_take_frame(&self->repairs, &frame, err);
     }
     return rc;
 }
@@ -213,15 +220,30 @@ static txbox_code subscribe(rabbitmq_source *self, int64_t deadline_us, txbox_er
     return TXBOX_OK;
 }
 
-static txbox_code set_up(rabbitmq_source *self, const char *queue, const txbox_settings *settings,
-                         int64_t deadline_us, txbox_error *err)
+static txbox_code declare(rabbitmq_source *self, uint16_t channel, const txbox_settings *settings,
+                          int64_t deadline_us, txbox_error *err)
+{
+    txbox_topology topology = {.link = self->link,
+                               .channel = channel,
+                               .exchange = settings->rabbitmq_exchange,
+                               .queue = self->shards[0].queue.text,
+                               .shards = (size_t)settings->rabbitmq_shards,
+                               .subscription = self->subscription};
+    txbox_code rc = txbox_topology_declare(&topology, settings, deadline_us, err);
+    topology.channel++;
+    self->repairs = txbox_repairs_of(topology);
+    self->declares = true;
+    return rc;
+}
+
+static txbox_code set_up(rabbitmq_source *self, const txbox_settings *settings, int64_t deadline_us,
+                         txbox_error *err)
 {
     uint16_t channel = (uint16_t)(self->count + 1);
     txbox_link_send(self->link, channel, CHANNEL_OPEN, channel_open, {0});
     txbox_code rc = TXBOX_OK;
     if (settings->rabbitmq_declare && !self->subscription->foreign)
-        rc = txbox_topology_declare(self->link, channel, queue, settings, self->subscription,
-                                    deadline_us, err);
+        rc = declare(self, channel, settings, deadline_us, err);
     if (rc == TXBOX_OK)
         rc = ask_first(self, channel, deadline_us, err);
     if (rc == TXBOX_OK)
@@ -267,7 +289,7 @@ txbox_code txbox_rabbitmq_source_open(txbox_source **source, const txbox_setting
     int64_t deadline_us = txbox_now_us() + settings->broker_timeout_ms * 1000;
     txbox_code rc = txbox_login(&self->link, settings, queue, deadline_us, err);
     if (rc == TXBOX_OK)
-        rc = set_up(self, queue, settings, deadline_us, err);
+        rc = set_up(self, settings, deadline_us, err);
     if (rc == TXBOX_OK)
         *source = &self->base;
     else

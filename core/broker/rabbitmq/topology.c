@@ -4,6 +4,7 @@
 #include "core/broker/rabbitmq/wire.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
 #define ROSTER_SUFFIX ".instances"
 
@@ -12,8 +13,7 @@
 enum { DELIVERY_LIMIT = 1000 * 1000 * 1000 };
 
 typedef struct {
-    txbox_link *link;
-    uint16_t channel;
+    const txbox_topology *topology;
     int64_t deadline_us;
     txbox_frame answer;
     txbox_queue_name queue; /* the latest that was declared */
@@ -35,6 +35,22 @@ txbox_queue_name txbox_topology_roster(const char *queue)
     txbox_queue_name name;
     snprintf(name.text, sizeof name.text, "%s" ROSTER_SUFFIX, queue);
     return name;
+}
+
+txbox_queue_name txbox_topology_beside(const char *name, size_t longest, const char *suffix)
+{
+    enum { DIGEST_SIZE = sizeof "~12345678" - 1 };
+    txbox_queue_name beside;
+    size_t size = strlen(name), kept = longest - DIGEST_SIZE;
+    if (size <= longest) {
+        snprintf(beside.text, sizeof beside.text, "%s%s", name, suffix);
+        return beside;
+    }
+    while (kept > 0 && (name[kept] & 0xc0) == 0x80) /* within a UTF-8 character */
+        kept--;
+    snprintf(beside.text, sizeof beside.text, "%.*s~%08x%s", (int)kept, name,
+             (unsigned)XXH3_64bits(name, size), suffix);
+    return beside;
 }
 
 static bool is_pattern(const char *topic)
@@ -76,18 +92,19 @@ void txbox_topology_ask(txbox_link *link, uint16_t channel, const char *queue)
                     .passive = true);
 }
 
-static txbox_code await(declaration *d, amqp_method_number_t id)
+static txbox_code await_queue(declaration *d)
 {
-    return txbox_link_await(d->link, id, d->deadline_us, &d->answer, d->err);
+    return txbox_link_await(d->topology->link, AMQP_QUEUE_DECLARE_OK_METHOD, d->deadline_us,
+                            &d->answer, d->err);
 }
 
 static txbox_code declare_queue(declaration *d, txbox_queue_name name, amqp_table_t arguments)
 {
     d->queue = name;
-    txbox_link_send(d->link, d->channel, QUEUE_DECLARE, queue_declare,
+    txbox_link_send(d->topology->link, d->topology->channel, QUEUE_DECLARE, queue_declare,
                     .queue = amqp_cstring_bytes(name.text), .durable = true,
                     .arguments = arguments);
-    txbox_code rc = await(d, AMQP_QUEUE_DECLARE_OK_METHOD);
+    txbox_code rc = await_queue(d);
     return rc == TXBOX_TIMEOUT ? txbox_error_wrap(d->err, "declare queue %s", name.text) : rc;
 }
 
@@ -115,23 +132,21 @@ static txbox_code declare_roster(declaration *d, txbox_queue_name name)
     return declare_queue(d, name, TXBOX_AMQP_TABLE(arguments));
 }
 
-static txbox_code bind_queue(declaration *d, const char *queue, const char *exchange,
-                             const char *key, amqp_table_t arguments)
+static void bind_queue(const txbox_topology *t, const char *queue, const char *exchange,
+                       const char *key, amqp_table_t arguments)
 {
-    txbox_link_send(d->link, d->channel, QUEUE_BIND, queue_bind, .queue = amqp_cstring_bytes(queue),
+    txbox_link_send(t->link, t->channel, QUEUE_BIND, queue_bind, .queue = amqp_cstring_bytes(queue),
                     .exchange = amqp_cstring_bytes(exchange),
-                    .routing_key = amqp_cstring_bytes(key), .arguments = arguments);
-    return await(d, AMQP_QUEUE_BIND_OK_METHOD);
+                    .routing_key = amqp_cstring_bytes(key), .nowait = true, .arguments = arguments);
 }
 
-static txbox_code bind_exchange(declaration *d, const char *destination, const char *exchange,
-                                const char *key, amqp_table_t arguments)
+static void bind_exchange(const txbox_topology *t, const char *destination, const char *exchange,
+                          const char *key, amqp_table_t arguments)
 {
-    txbox_link_send(d->link, d->channel, EXCHANGE_BIND, exchange_bind,
+    txbox_link_send(t->link, t->channel, EXCHANGE_BIND, exchange_bind,
                     .destination = amqp_cstring_bytes(destination),
                     .source = amqp_cstring_bytes(exchange), .routing_key = amqp_cstring_bytes(key),
-                    .arguments = arguments);
-    return await(d, AMQP_EXCHANGE_BIND_OK_METHOD);
+                    .nowait = true, .arguments = arguments);
 }
 
 static void add_exchange(txbox_link *link, uint16_t channel, const char *name, const char *type,
@@ -165,26 +180,42 @@ static amqp_table_t any_slot_of(size_t shard, size_t shards, slot_list *list)
     return arguments;
 }
 
-static txbox_code declare_splitter(declaration *d, const char *splitter, const char *queue,
-                                   size_t shards)
+/* The dead end is bound first, so that a slot whose shard is not bound yet has no other way. */
+static void add_splitter(const txbox_topology *t, const char *splitter)
 {
-    char *fallback = txbox_format("%s.unslotted", queue);
-    char *dead_end = txbox_format("%s.slotted", queue);
+    char *fallback = txbox_format("%s.unslotted", t->queue);
+    char *dead_end = txbox_format("%s.slotted", t->queue);
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("alternate-exchange", fallback)};
-    add_exchange(d->link, d->channel, fallback, "fanout", amqp_empty_table);
-    add_exchange(d->link, d->channel, dead_end, "fanout", amqp_empty_table);
-    add_exchange(d->link, d->channel, splitter, "headers", TXBOX_AMQP_TABLE(arguments));
+    add_exchange(t->link, t->channel, fallback, "fanout", amqp_empty_table);
+    add_exchange(t->link, t->channel, dead_end, "fanout", amqp_empty_table);
+    add_exchange(t->link, t->channel, splitter, "headers", TXBOX_AMQP_TABLE(arguments));
 
     slot_list slots;
-    txbox_code rc = bind_exchange(d, dead_end, splitter, "", any_slot_of(0, 1, &slots));
-    if (rc == TXBOX_OK)
-        rc = bind_queue(d, queue, fallback, "", amqp_empty_table);
-    for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = bind_queue(d, txbox_topology_shard(queue, i).text, splitter, "",
-                        any_slot_of(i, shards, &slots));
+    bind_exchange(t, dead_end, splitter, "", any_slot_of(0, 1, &slots));
+    bind_queue(t, t->queue, fallback, "", amqp_empty_table);
+    for (size_t i = 0; i < t->shards; i++)
+        bind_queue(t, txbox_topology_shard(t->queue, i).text, splitter, "",
+                   any_slot_of(i, t->shards, &slots));
     free(dead_end);
     free(fallback);
-    return rc;
+}
+
+void txbox_topology_add_routing(const txbox_topology *topology)
+{
+    const txbox_topology *t = topology;
+    char *splitter = txbox_format("%s.shards", t->queue);
+    txbox_topology_add_exchange(t->link, t->channel, t->exchange);
+    if (t->shards > 1)
+        add_splitter(t, splitter);
+    /* Last, so that no message arrives before its shard is bound. */
+    for (size_t i = 0; i < t->subscription->topic_count; i++) {
+        const char *topic = t->subscription->topics[i];
+        if (t->shards > 1)
+            bind_exchange(t, splitter, t->exchange, topic, amqp_empty_table);
+        else
+            bind_queue(t, t->queue, t->exchange, topic, amqp_empty_table);
+    }
+    free(splitter);
 }
 
 /* From "... 'x-delivery-limit' ...: received '1000200004' but current is '1000200002'". */
@@ -216,29 +247,19 @@ static txbox_code explain(declaration *d, const txbox_settings *settings)
     return d->err->code;
 }
 
-txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char *queue,
-                                  const txbox_settings *settings,
-                                  const txbox_subscription *subscription, int64_t deadline_us,
-                                  txbox_error *err)
+txbox_code txbox_topology_declare(const txbox_topology *topology, const txbox_settings *settings,
+                                  int64_t deadline_us, txbox_error *err)
 {
-    declaration d = {link, channel, deadline_us, .err = err};
-    const char *exchange = settings->rabbitmq_exchange;
-    size_t shards = (size_t)settings->rabbitmq_shards;
-    char *splitter = txbox_format("%s.shards", queue);
-
-    txbox_topology_add_exchange(link, channel, exchange);
+    declaration d = {topology, deadline_us, .err = err};
     txbox_code rc = TXBOX_OK;
-    for (size_t i = 0; i < shards && rc == TXBOX_OK; i++)
-        rc = declare_shard(&d, txbox_topology_shard(queue, i), settings);
-    if (rc == TXBOX_OK && shards > 1)
-        rc = declare_roster(&d, txbox_topology_roster(queue));
-    if (rc == TXBOX_OK && shards > 1)
-        rc = declare_splitter(&d, splitter, queue, shards);
-    /* Last, so that no message arrives before its shard is bound. */
-    for (size_t i = 0; i < subscription->topic_count && rc == TXBOX_OK; i++)
-        rc = shards > 1
-                 ? bind_exchange(&d, splitter, exchange, subscription->topics[i], amqp_empty_table)
-                 : bind_queue(&d, queue, exchange, subscription->topics[i], amqp_empty_table);
-    free(splitter);
+    for (size_t i = 0; i < topology->shards && rc == TXBOX_OK; i++)
+        rc = declare_shard(&d, txbox_topology_shard(topology->queue, i), settings);
+    if (rc == TXBOX_OK && topology->shards > 1)
+        rc = declare_roster(&d, txbox_topology_roster(topology->queue));
+    if (rc == TXBOX_OK) {
+        txbox_topology_add_routing(topology);
+        txbox_topology_ask(topology->link, topology->channel, topology->queue);
+        rc = await_queue(&d);
+    }
     return rc == TXBOX_OK ? rc : explain(&d, settings);
 }

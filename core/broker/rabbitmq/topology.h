@@ -27,6 +27,10 @@ txbox_queue_name txbox_topology_shard(const char *queue, size_t shard);
  * count leaves out those who wait their turn. */
 txbox_queue_name txbox_topology_roster(const char *queue);
 
+/* A name with a suffix. One of more than `longest` bytes is first cut to that, with a hash at its
+ * end. */
+txbox_queue_name txbox_topology_beside(const char *name, size_t longest, const char *suffix);
+
 /* Queues a declaration of the exchange, which has no answer unless it fails. */
 void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange);
 
@@ -34,11 +38,21 @@ void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char 
 txbox_code txbox_topology_check(const char *queue, const txbox_settings *settings,
                                 const txbox_subscription *subscription, txbox_error *err);
 
+/* One consumer's, and a channel to declare it on. It borrows what it points to. */
+typedef struct {
+    txbox_link *link;
+    uint16_t channel;
+    const char *exchange, *queue;
+    size_t shards;
+    const txbox_subscription *subscription;
+} txbox_topology;
+
 /* Declares all of it, on an open channel. */
-txbox_code txbox_topology_declare(txbox_link *link, uint16_t channel, const char *queue,
-                                  const txbox_settings *settings,
-                                  const txbox_subscription *subscription, int64_t deadline_us,
-                                  txbox_error *err);
+txbox_code txbox_topology_declare(const txbox_topology *topology, const txbox_settings *settings,
+                                  int64_t deadline_us, txbox_error *err);
+
+/* Queues the declarations of the exchanges and bindings, which have no answer unless one fails. */
+void txbox_topology_add_routing(const txbox_topology *topology);
 
 /* Asks for a queue's counts, and changes nothing. A queue.declare-ok answers. */
 void txbox_topology_ask(txbox_link *link, uint16_t channel, const char *queue);
