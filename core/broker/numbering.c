@@ -8,6 +8,9 @@
  */
 enum { UNSAVED_MAX = 1 << 20 };
 
+/* With its name, the header stays under 64 bytes. */
+enum { STAMP_MAX = TXBOX_STAMP_SIZE - sizeof TXBOX_STAMP_HEADER };
+
 struct txbox_numbered_stream {
     txbox_stream_progress progress;
     txbox_stamp last; /* `run` is 0 until the first message; `confirmed` is kept up to date */
@@ -173,8 +176,14 @@ txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic,
     if (found->last.run == 0)
         begin_run(found, MAX(numbering->now_us, found->last.confirmed + UNSAVED_MAX));
     found->last.number++;
-    txbox_buffer_add(&found->early, "", 1);
     *header = txbox_stamp_print(&found->last, found->check, text);
+    /* It takes a long run after a long pause. A new run has neither to tell of. */
+    if (header->size > STAMP_MAX) {
+        begin_run(found, found->last.number);
+        found->last.number++;
+        *header = txbox_stamp_print(&found->last, found->check, text);
+    }
+    txbox_buffer_add(&found->early, "", 1);
     return (txbox_serial){found, found->last.number};
 }
 

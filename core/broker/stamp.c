@@ -77,7 +77,8 @@ txbox_stamp txbox_stamp_parse(txbox_bytes text, uint32_t check)
 {
     int64_t fields[FIELDS] = {0};
     size_t count = split(text, fields);
-    bool has_grown = fields[OLD_PARTITIONS] > 0 && fields[OLD_PARTITIONS] < fields[PARTITIONS];
+    bool has_grown = count == FIELDS && fields[OLD_PARTITIONS] > 0 &&
+                     fields[OLD_PARTITIONS] < fields[PARTITIONS];
     if ((count != PARTITIONS && !has_grown) || fields[CHECK] != check || fields[ORIGIN] == 0 ||
         fields[SINCE_PREVIOUS] >= fields[RUN] || fields[UNCONFIRMED] > fields[IN_RUN])
         return (txbox_stamp){0};

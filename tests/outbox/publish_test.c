@@ -76,6 +76,7 @@ static void a_message_past_a_limit_is_refused_with_the_cause(fixture *f)
         {"'t', 'k', '', headers => '{\"n\": null}'", "header \"n\" is a JSON null"},
         {"'t', 'k', '', headers => '{\"\": \"v\"}'", "name is empty"},
         {"'t', 'k', '', headers => '{\"id\": \"v\"}'", "header \"id\" is reserved"},
+        {"'t', 'k', '', headers => '{\"txbox-stream\": \"v\"}'", "reserved for the relay"},
         {"'t', 'k', '', headers => '{\"BCC\": \"v\"}'", "reserved by RabbitMQ"},
         {"'t', 'k', '', headers => jsonb_build_object(repeat('n', 256), 'v')", "255 bytes"},
         {"'t', 'k', '', headers => jsonb_build_object('n', repeat('v', 65536))", "65536 bytes"},
@@ -192,6 +193,7 @@ static void a_refusal_in_c_fails_the_transaction(fixture *f)
     const txbox_outgoing refused[] = {
         {0},
         {.topic = "t", .key = "\xff"},
+        {.topic = "t", .headers = LIST("txbox-stream", "v")},
         {.topic = "t", .headers = LIST("a name without a value")},
         {.topic = "t", .payload = txbox_bytea(test_memory(TOO_LARGE), TOO_LARGE)},
     };

@@ -73,6 +73,9 @@ const char *message_header(const test_message *message, const char *name);
 void kafka_configure_topic(test_broker *broker, const char *topic, const char *const *config);
 int kafka_leader(test_broker *broker, const char *topic, int partition);
 
+/* Kafka only: adds partitions until there are this many. */
+void kafka_grow_topic(test_broker *broker, const char *topic, int partitions);
+
 /* Kafka only: deletes a partition's records before an offset, as retention does. -1 is all. */
 void kafka_delete_records(test_broker *broker, const char *topic, int partition, int64_t before);
 

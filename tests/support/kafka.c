@@ -125,6 +125,9 @@ static rd_kafka_resp_err_t admin_answer(rd_kafka_queue_t *queue)
         error = rd_kafka_topic_result_error(*rd_kafka_CreateTopics_result_topics(event, &count));
     if (type == RD_KAFKA_EVENT_DELETETOPICS_RESULT)
         error = rd_kafka_topic_result_error(*rd_kafka_DeleteTopics_result_topics(event, &count));
+    if (type == RD_KAFKA_EVENT_CREATEPARTITIONS_RESULT)
+        error =
+            rd_kafka_topic_result_error(*rd_kafka_CreatePartitions_result_topics(event, &count));
     if (type == RD_KAFKA_EVENT_ALTERCONFIGS_RESULT)
         error =
             rd_kafka_ConfigResource_error(*rd_kafka_AlterConfigs_result_resources(event, &count));
@@ -198,6 +201,18 @@ void kafka_delete_records(test_broker *broker, const char *topic, int partition,
     rd_kafka_DeleteRecords_destroy(request);
     rd_kafka_topic_partition_list_destroy(list);
     check(admin_answer(queue), "delete records");
+}
+
+void kafka_grow_topic(test_broker *broker, const char *topic, int partitions)
+{
+    kafka *k = broker->witness;
+    rd_kafka_NewPartitions_t *request = rd_kafka_NewPartitions_new(topic, partitions, NULL, 0);
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(k->producer);
+    rd_kafka_CreatePartitions(k->producer, &request, 1, NULL, queue);
+    rd_kafka_NewPartitions_destroy(request);
+    check(admin_answer(queue), "add partitions");
+    wait_until(partitions_of(k->producer, topic) == partitions);
+    count_messages(k, topic);
 }
 
 void kafka_configure_topic(test_broker *broker, const char *topic, const char *const *config)

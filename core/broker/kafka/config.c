@@ -168,8 +168,8 @@ static void set_security(builder *b, const txbox_settings *settings, const txbox
 
 static void set_times(builder *b, int64_t timeout_ms, txbox_kafka_role role)
 {
-    /* A consumer learns of a new topic only by this refresh. */
-    int64_t refresh_ms = role == TXBOX_KAFKA_CONSUMER ? 2000 : 10000;
+    /* Only by this refresh does a client learn of a new topic, or of more partitions. */
+    int64_t refresh_ms = role == TXBOX_KAFKA_CONSUMER ? 2000 : 3000;
     set_number(b, "topic.metadata.refresh.interval.ms", MIN(timeout_ms / 3, refresh_ms));
     set_number(b, "socket.timeout.ms", MIN(MAX(timeout_ms, 2000), 300000));
     if (role == TXBOX_KAFKA_CAREFUL_PRODUCER)
