@@ -104,11 +104,12 @@ static void queue_opening(const txbox_group *group, opening *o)
     txbox_pipeline_begin(pipeline);
     txbox_marks_queue_mark(&group->session->marks, pipeline, group->jobs, group->count);
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX,
-                         "SELECT pg_backend_pid(), txbox.begin_group($1, $2, $3)",
-                         txbox_schema_version(),
-                         TXBOX_GROUP_BUDGET_MS + group->settings->attempt_timeout_ms + SLACK_MS,
-                         TXBOX_SHARED_LOCK_TIMEOUT);
+    txbox_pipeline_queue(
+        pipeline, TXBOX_BY_TXBOX,
+        "SELECT pg_backend_pid(), txbox.begin_group($1, $2, $3), txbox.incarnation()",
+        txbox_schema_version(),
+        TXBOX_GROUP_BUDGET_MS + group->settings->attempt_timeout_ms + SLACK_MS,
+        TXBOX_SHARED_LOCK_TIMEOUT);
     txbox_pipeline_keep(pipeline, &o->begun);
     queue_locks(group, o);
     if (group->session->consumer->records_calls || group->session->consumer->has_legacy_keys)
@@ -167,6 +168,20 @@ static void opening_free(opening *o)
     PQclear(o->predating);
 }
 
+/* After a restore or a failover, a message in memory could pass one whose effects were undone. */
+static txbox_code check_incarnation(txbox_group *group, int64_t incarnation)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        int64_t read_in = group->jobs[i]->ticket.incarnation;
+        if (read_in != 0 && read_in != incarnation) {
+            group->culprit = TXBOX_BY_TXBOX;
+            return txbox_error_set(&group->error, TXBOX_UNAVAILABLE,
+                                   "the database has restarted, failed over or been restored");
+        }
+    }
+    return TXBOX_OK;
+}
+
 txbox_code txbox_group_open(txbox_group *group)
 {
     int64_t start_ms = txbox_now_ms();
@@ -178,6 +193,7 @@ txbox_code txbox_group_open(txbox_group *group)
         group->session->backend = txbox_row_int(o.begun, 0, 0);
         group->session->deadline_lock = txbox_row_int(o.begun, 0, 1);
         read_answers(group, &o);
+        rc = check_incarnation(group, txbox_row_int(o.begun, 0, 2));
     }
     opening_free(&o);
     group->open_ms = txbox_now_ms() - start_ms;

@@ -2,6 +2,7 @@
 
 #include "consumer/guard/guard.h"
 #include "consumer/identifier.h"
+#include "consumer/position/tracker.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
@@ -36,10 +37,11 @@ typedef struct {
 
     txbox_subscription subscription;
     txbox_source *source;
-    int64_t source_epoch; /* a job of an earlier one came from a source that is closed */
+    txbox_tracker *tracker;
     int64_t reopen_ms;
     txbox_identity identity;
     txbox_delivery deliveries[POLL_JOBS];
+    txbox_delivery_ticket tickets[POLL_JOBS];
 
     int64_t tick_due_ms;
     int64_t admitted_ms;
@@ -52,18 +54,15 @@ typedef struct {
 static void ack_finished(intake *in)
 {
     txbox_job *finished = txbox_pool_collect(in->parts.pool);
-    for (const txbox_job *job = finished; job != NULL && in->source != NULL; job = job->next) {
-        if (job->epoch >= in->source_epoch)
-            txbox_source_ack(in->source, job->receipt);
-    }
+    for (const txbox_job *job = finished; job != NULL; job = job->next)
+        txbox_tracker_settle(in->tracker, &job->ticket);
     txbox_jobs_free(finished);
 }
 
-static int64_t forget_fresh(intake *in)
+static void forget_fresh(intake *in)
 {
-    int64_t epoch = txbox_schedule_forget_fresh(txbox_pool_lock(in->parts.pool));
+    txbox_schedule_forget_fresh(txbox_pool_lock(in->parts.pool));
     txbox_pool_unlock(in->parts.pool);
-    return epoch;
 }
 
 static txbox_load fresh_load(intake *in)
@@ -84,13 +83,16 @@ static void hand_over(void *user)
         ack_finished(in);
     }
     ack_finished(in);
+    txbox_tracker_flush(in->tracker);
 }
 
 static void close_source(intake *in)
 {
+    txbox_tracker_flush(in->tracker);
+    txbox_tracker_attach(in->tracker, NULL);
     txbox_source_close(in->source);
     in->source = NULL;
-    in->source_epoch = forget_fresh(in);
+    forget_fresh(in);
 }
 
 static void back_off(intake *in, const txbox_error *err)
@@ -159,7 +161,8 @@ static void look_at_backlog(intake *in, int64_t backlog)
     bool lags = in->last_published_us > 0
                     ? lag_ms > in->settings->claim_retention_ms / BEHIND_SHARE_OF_RETENTION
                     : backlog > WINDOW_JOBS;
-    *in->parts.is_behind = in->source == NULL || in->pause != NULL || (backlog > 0 && lags);
+    *in->parts.is_behind = in->source == NULL || in->pause != NULL || (backlog > 0 && lags) ||
+                           txbox_tracker_has_gap(in->tracker);
 }
 
 /* True if the messages in memory keep others in the broker from an idle worker. */
@@ -226,6 +229,7 @@ static void admit(intake *in, size_t count)
     for (size_t i = 0; i < count; i++) {
         txbox_job *job = txbox_job_from_delivery(in->parts.consumer, in->settings, &in->identity,
                                                  &in->deliveries[i]);
+        job->ticket = in->tickets[i];
         in->last_published_us = job->message->published_at_us;
         DL_APPEND(jobs, job);
     }
@@ -247,8 +251,8 @@ static void poll_source(intake *in, size_t capacity)
 {
     txbox_error err;
     size_t count = 0;
-    if (txbox_source_poll(in->source, TICK_MS * 1000, in->deliveries, capacity, &count, &err) !=
-        TXBOX_OK) {
+    if (txbox_tracker_poll(in->tracker, TICK_MS * 1000, in->deliveries, in->tickets, capacity,
+                           &count, &err) != TXBOX_OK) {
         close_source(in);
         back_off(in, &err);
         return;
@@ -280,6 +284,7 @@ static txbox_code take_turn(intake *in, txbox_error *err)
             return rc;
         if (rc != TXBOX_OK && !in->parts.consumer->is_stopping)
             back_off(in, err);
+        txbox_tracker_attach(in->tracker, in->source);
     }
     if (in->source != NULL)
         poll_source(in, room(in));
@@ -313,17 +318,20 @@ txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err)
     in->lane_settings = txbox_consumer_lane_settings(consumer);
     in->settings = &in->lane_settings[consumer->handler_count];
     in->workers_health = txbox_health_new("workers");
+    in->tracker = txbox_tracker_new(consumer, in->settings);
     in->subscription = (txbox_subscription){.consumer = consumer->name,
                                             .topics = consumer->topics,
                                             .topic_count = consumer->topic_count,
                                             .waker = &consumer->waker,
                                             .on_revoke = hand_over,
-                                            .user = in};
+                                            .user = in,
+                                            .stores_offsets = true};
     txbox_code rc = TXBOX_OK;
     while (rc == TXBOX_OK && !consumer->is_stopping)
         rc = take_turn(in, err);
     drain(in);
 
+    txbox_tracker_free(in->tracker);
     txbox_identity_free(&in->identity);
     txbox_health_free(in->workers_health);
     free(in->lane_settings);

@@ -43,7 +43,6 @@ txbox_job *txbox_job_from_delivery(const txbox_consumer *consumer, const txbox_s
     job->digest = identity->digest;
     job->lacks_id = lacks_id;
     job->identify_death = death;
-    job->receipt = delivery->receipt;
     return job;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consumer/consumer.h"
+#include "consumer/position/ticket.h"
 #include "core/base/identity.h"
 #include "core/broker/source.h"
 #include "core/store/parking.h"
@@ -48,7 +49,7 @@ typedef struct txbox_job {
     int64_t digest;
     bool lacks_id; /* its id is made up */
     bool spills;   /* park it without running it */
-    txbox_receipt receipt;
+    txbox_delivery_ticket ticket;
     int64_t epoch;
     int64_t arrived_ms;
 

@@ -2,7 +2,7 @@
 
 # These start first, so that none of them is left running alone at the end.
 set(long broker_outage consumer_instances consumer_running drill_quick end_to_end_crash
-    end_to_end_examples end_to_end_start_order fuzz kafka_cluster kafka_security outbox_debezium
+    end_to_end_examples end_to_end_start_order fuzz gaps_loss gaps_restore kafka_cluster kafka_security outbox_debezium
     outbox_publishers packaging_subproject rabbitmq_relay relay_database_faults relay_sending
     resilience_outage upgrade)
 

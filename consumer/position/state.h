@@ -1,0 +1,59 @@
+/* What the tracker's files share. A sync is one transaction in which it tells the database its
+ * news, and hears back what it must know. A failed one is made again in full. */
+#pragma once
+
+#include "consumer/position/streams.h"
+#include "consumer/position/tracker.h"
+#include "core/broker/traits.h"
+#include "core/service/health.h"
+#include "core/store/async.h"
+
+struct txbox_tracker {
+    txbox_consumer *consumer;
+    const txbox_settings *settings;
+    txbox_broker_traits broker;
+    int64_t instance;
+    txbox_async *async;
+    txbox_health *health;
+
+    txbox_source *source;
+    uint32_t generation;
+    int64_t incarnation; /* 0 until this source's first sync */
+    txbox_streams streams;
+    txbox_buffer unacked, acking; /* receipts that wait for a sync, and for the one under way */
+    struct txbox_fill *fill;      /* NULL if it has none */
+    bool is_fills_turn;
+
+    int64_t save_due_ms, tend_due_ms, retry_due_ms;
+    bool is_leaving;                       /* the next sync is this source's last */
+    int64_t drained_ms, draining_since_ms; /* 0 if not known */
+    int64_t withheld_bytes;
+    size_t gap_count;
+    txbox_error lapse; /* TXBOX_OK until memory no longer fits the database */
+};
+
+/* sync.c */
+bool txbox_sync_is_due(txbox_tracker *tracker, int64_t now_ms);
+void txbox_sync_start(txbox_tracker *tracker, int64_t now_ms);
+
+/* withheld.c: moves a RabbitMQ channel's messages to txbox.withheld, and back. */
+bool txbox_withheld_has_work(const txbox_stream *channel);
+void txbox_withheld_queue(txbox_tracker *tracker);
+
+/* fill.c */
+void txbox_fill_queue_lease(txbox_tracker *tracker);
+bool txbox_fill_has_work(const struct txbox_fill *fill);
+void txbox_fill_queue(txbox_tracker *tracker);
+txbox_arrivals *txbox_fill_ready(struct txbox_fill *fill);
+void txbox_fill_settle(struct txbox_fill_page *page);
+void txbox_fill_free(struct txbox_fill *fill);
+
+static inline txbox_tracker *txbox_tracker_of(const txbox_stream *stream)
+{
+    return (txbox_tracker *)((char *)stream->all - offsetof(txbox_tracker, streams));
+}
+
+static inline txbox_delivery_ticket txbox_tracker_ticket(const txbox_tracker *tracker)
+{
+    return (txbox_delivery_ticket){tracker->incarnation, tracker->generation};
+}

@@ -1,0 +1,2 @@
+target_link_libraries(gaps_shared PUBLIC rabbitmq_shared)
+add_dependencies(gaps_programs end_to_end_ledger_program)
