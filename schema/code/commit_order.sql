@@ -42,19 +42,30 @@ BEGIN
     WHERE segment = in_segment AND ctid = address;
 END $$;
 
--- Runs for each message in doubt, in the order of publishing. The first decides for the rest, and
--- leaves in txbox.in_order_through the last number that may stay, or 0 if all must move.
+-- What this transaction has decided: the last number that may stay, or 0 if all must move.
+CREATE OR REPLACE FUNCTION txbox.in_order_through() RETURNS bigint
+LANGUAGE sql STABLE
+RETURN nullif(current_setting('txbox.in_order_through', true), '')::bigint;
+
+-- Settles a message that may stay by that decision, at a fraction of the cost of the next function.
+CREATE OR REPLACE FUNCTION txbox.settle_as_decided(seq bigint, has_collided boolean) RETURNS boolean
+LANGUAGE sql
+RETURN CASE WHEN (seq <= txbox.in_order_through()) IS NOT TRUE THEN false
+            WHEN has_collided THEN nextval('txbox.collisions') IS NOT NULL
+            ELSE true END;
+
+-- Runs for messages in doubt, in the order of publishing. The first decides for the rest.
 CREATE OR REPLACE FUNCTION txbox.settle_order(seq bigint, xid xid8, segment smallint, address tid,
                                               has_collided boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    through bigint := nullif(current_setting('txbox.in_order_through', true), '');
+    through bigint := txbox.in_order_through();
 BEGIN
     -- A row that is being restored, or a transaction that can no longer write.
     IF xid <> pg_current_xact_id() OR current_setting('transaction_read_only') = 'on' THEN
         RETURN;
     END IF;
-    IF through IS NULL OR through BETWEEN 1 AND seq - 1 THEN
+    IF through IS DISTINCT FROM 0 THEN
         through := pg_sequence_last_value('txbox.outbox_seq');
         IF through > seq AND txbox.is_overtaken(seq, through) THEN
             through := 0;
@@ -70,11 +81,14 @@ BEGIN
     END IF;
 END $$;
 
--- Setting search_path would double its cost, so every name in it must have its schema.
+-- Setting search_path would slow every writer, so every name in it must have its schema.
 CREATE OR REPLACE FUNCTION txbox.order_by_commit() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
     IF NEW.collisions OPERATOR(pg_catalog.=) pg_catalog.pg_sequence_last_value('txbox.collisions') THEN
+        RETURN NULL;
+    END IF;
+    IF txbox.settle_as_decided(NEW.seq, NEW.collisions IS NULL) THEN
         RETURN NULL;
     END IF;
     PERFORM txbox.settle_order(NEW.seq, NEW.xid, NEW.segment, NEW.ctid, NEW.collisions IS NULL);

@@ -127,6 +127,19 @@ static void a_writer_that_came_last_is_still_overtaken_by_one_that_was_moved(fix
     assert_string_equal(payloads(f), "a b c d");
 }
 
+static void a_transaction_overtakes_on_any_of_its_keys(fixture *f)
+{
+    test_db *slow = begin(f, ""), *quick = begin(f, ""), *rival = begin(f, "");
+    publish(quick, "other", "a");
+    publish(rival, "unrelated", "");
+    publish(f->db, "unrelated", "");
+    publish(slow, "k", "c");
+    publish(quick, "k", "b");
+    sql(quick, "COMMIT");
+    sql(slow, "COMMIT");
+    assert_string_equal(payloads(f), "a  b c");
+}
+
 static void savepoints_change_nothing(fixture *f)
 {
     test_db *slow = begin(f, "");
@@ -282,6 +295,7 @@ int main(void)
         database_test(an_overtaken_transaction_keeps_its_own_order_at_every_isolation_level),
         database_test(three_writers_go_in_the_order_of_their_commits_whatever_it_is),
         database_test(a_writer_that_came_last_is_still_overtaken_by_one_that_was_moved),
+        database_test(a_transaction_overtakes_on_any_of_its_keys),
         database_test(savepoints_change_nothing),
         database_test(with_immediate_constraints_locking_first_still_gives_order),
         database_test(a_message_published_by_a_deferred_trigger_stays_last),
