@@ -22,6 +22,11 @@ static void free_stored(void *self)
     txbox_db_free(r->db);
 }
 
+static void count_revoke(void *r)
+{
+    ((stored_reader *)r)->revokes++;
+}
+
 stored_reader *open_stored(fixture *f, const char *consumer, const char *topic)
 {
     const txbox_settings *settings =
@@ -32,7 +37,8 @@ stored_reader *open_stored(fixture *f, const char *consumer, const char *topic)
     r->db = txbox_db_new(settings, "test");
     must(txbox_db_connect(r->db, &err));
     r->topic = topic;
-    r->reader.subscription = (txbox_subscription){consumer, &r->topic, 1, .stores_offsets = true};
+    r->reader.subscription = (txbox_subscription){
+        consumer, &r->topic, 1, .on_revoke = count_revoke, .user = r, .stores_offsets = true};
     must(txbox_source_open(&r->reader.source, settings, &r->reader.subscription, &err));
     return r;
 }

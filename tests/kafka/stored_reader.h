@@ -9,6 +9,7 @@ typedef struct {
     const char *topic;
     txbox_db *db;
     int64_t owner;
+    int revokes;
 } stored_reader;
 
 /* A new consumer's name. It has a subscription to the topic. */

@@ -108,23 +108,11 @@ bool txbox_kafka_assignment_must_fetch(const txbox_kafka_assignment *assignment)
     return false;
 }
 
-static void forward(rd_kafka_t *handle, const rd_kafka_topic_partition_list_t *list,
-                    rd_kafka_queue_t *records)
-{
-    for (int i = 0; i < list->cnt; i++) {
-        rd_kafka_queue_t *queue =
-            rd_kafka_queue_get_partition(handle, list->elems[i].topic, list->elems[i].partition);
-        rd_kafka_queue_forward(queue, records);
-        rd_kafka_queue_destroy(queue);
-    }
-}
-
 /* Assigning anew is the one way to start, stop and move a fetcher that works in all its states.
  * It is rare, so it does not matter that what librdkafka has queued is fetched again. */
 rd_kafka_resp_err_t txbox_kafka_assignment_fetch(txbox_kafka_assignment *assignment,
-                                                 rd_kafka_queue_t *records)
+                                                 txbox_kafka_fetcher *fetcher)
 {
-    rd_kafka_t *handle = assignment->client->handle;
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
     int64_t now_ms = txbox_now_ms();
     for (size_t i = 0; i < assignment->count; i++) {
@@ -135,14 +123,7 @@ rd_kafka_resp_err_t txbox_kafka_assignment_fetch(txbox_kafka_assignment *assignm
         rd_kafka_topic_partition_list_add(list, partition->topic, partition->number)->offset =
             partition->fetched.offset >= 0 ? partition->fetched.offset : RD_KAFKA_OFFSET_INVALID;
     }
-    forward(handle, list, records);
-    rd_kafka_resp_err_t code = rd_kafka_assign(handle, list);
-    /* Stopping a fetcher undoes its forwarding. librdkafka's thread does that before it answers
-     * the next request. */
-    rd_kafka_topic_partition_list_t *answer;
-    if (rd_kafka_assignment(handle, &answer) == RD_KAFKA_RESP_ERR_NO_ERROR)
-        rd_kafka_topic_partition_list_destroy(answer);
-    forward(handle, list, records);
+    rd_kafka_resp_err_t code = txbox_kafka_fetcher_assign(fetcher, list);
     rd_kafka_topic_partition_list_destroy(list);
     return code;
 }

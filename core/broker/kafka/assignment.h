@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/broker/kafka/barrier.h"
+#include "core/broker/kafka/fetcher.h"
 #include "core/broker/kafka/partition.h"
 
 /* Starts with its first three fields set, which outlive it. A partition's stream is its place in
@@ -37,9 +38,9 @@ txbox_kafka_partition *txbox_kafka_assignment_issuer(const txbox_kafka_assignmen
 /* True if what librdkafka fetches is not what it should. */
 bool txbox_kafka_assignment_must_fetch(const txbox_kafka_assignment *assignment);
 
-/* Has librdkafka fetch anew into `records`, each partition that wants to from where it stands. */
+/* Has librdkafka fetch anew, each partition that wants to from where it stands. */
 rd_kafka_resp_err_t txbox_kafka_assignment_fetch(txbox_kafka_assignment *assignment,
-                                                 rd_kafka_queue_t *records);
+                                                 txbox_kafka_fetcher *fetcher);
 
 /* What is queued in the partitions that are being fetched. */
 size_t txbox_kafka_assignment_queued_bytes(const txbox_kafka_assignment *assignment);

@@ -71,6 +71,8 @@ void txbox_kafka_peek_stop(txbox_kafka_peek *peek)
     if (peek->handle == NULL)
         return;
     rd_kafka_consume_stop(peek->handle, peek->partition);
+    rd_kafka_queue_forward(peek->partition_queue, peek->queue); /* fetcher.c says why */
+    rd_kafka_queue_destroy(peek->partition_queue);
     rd_kafka_queue_destroy(peek->queue);
     rd_kafka_topic_destroy(peek->handle);
     peek->handle = NULL;
@@ -100,6 +102,8 @@ static void restart(txbox_kafka_peek *peek, int64_t offset, bool has_tried_zero)
     peek->retry_ms = txbox_now_ms() + peek->peeker->client.timeout_ms;
     peek->queue = rd_kafka_queue_new(client);
     txbox_kafka_queue_wakes(peek->queue, peek->peeker->client.waker);
+    peek->partition_queue = rd_kafka_queue_get_partition(client, peek->topic, peek->partition);
+    rd_kafka_queue_forward(peek->partition_queue, peek->queue);
     rd_kafka_consume_start_queue(peek->handle, peek->partition,
                                  has_tried_zero ? offset : MAX(offset, 0), peek->queue);
 }

@@ -20,7 +20,7 @@ struct txbox_kafka_peek {
     int32_t partition;
 
     rd_kafka_topic_t *handle; /* NULL while stopped */
-    rd_kafka_queue_t *queue;
+    rd_kafka_queue_t *queue, *partition_queue;
     int64_t offset; /* that is looked for */
     int64_t retry_ms;
     bool has_read, has_failed, has_tried_zero;

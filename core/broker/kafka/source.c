@@ -32,7 +32,8 @@ typedef struct {
     txbox_waker waker;
     txbox_kafka_client client;
     txbox_kafka_peeker peeker;
-    rd_kafka_queue_t *events, *records;
+    rd_kafka_queue_t *events;
+    txbox_kafka_fetcher fetcher;
     txbox_kafka_assignment assignment;
     bool is_closing;
     int64_t pulled_count;
@@ -51,7 +52,7 @@ static void note_assigning(kafka_source *source, rd_kafka_resp_err_t code)
 static void take_partitions(kafka_source *source, const rd_kafka_topic_partition_list_t *partitions)
 {
     txbox_kafka_assignment_begin(&source->assignment, partitions);
-    note_assigning(source, txbox_kafka_assignment_fetch(&source->assignment, source->records));
+    note_assigning(source, txbox_kafka_assignment_fetch(&source->assignment, &source->fetcher));
     txbox_log(TXBOX_LOG_INFO, "kafka.assigned",
               &(txbox_log_context){.consumer = source->subscription.consumer},
               "reading %d partition%s", partitions->cnt, partitions->cnt == 1 ? "" : "s");
@@ -63,7 +64,9 @@ static void give_up_partitions(kafka_source *source)
         source->subscription.on_revoke(source->subscription.user);
     txbox_kafka_assignment_commit(&source->assignment, true);
     txbox_kafka_assignment_end(&source->assignment);
-    note_assigning(source, rd_kafka_assign(source->client.handle, NULL));
+    /* A group that is being left may never answer the fetcher. */
+    note_assigning(source, source->is_closing ? rd_kafka_assign(source->client.handle, NULL)
+                                              : txbox_kafka_fetcher_assign(&source->fetcher, NULL));
 }
 
 static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
@@ -146,7 +149,7 @@ static bool pull_records(kafka_source *source, size_t limit)
         return false;
     size_t count = 0, bytes = 0;
     while (count < PULL_RECORDS && bytes < PULL_BYTES && source->failure.code == TXBOX_OK) {
-        rd_kafka_message_t *record = rd_kafka_consume_queue(source->records, 0);
+        rd_kafka_message_t *record = rd_kafka_consume_queue(source->fetcher.records, 0);
         if (record == NULL)
             break;
         add_record(source, record);
@@ -181,7 +184,7 @@ static int64_t tend_partitions_us(kafka_source *source)
     int64_t pause_us =
         source->subscription.stores_offsets ? txbox_kafka_upkeep_ms(assignment) * 1000 : TICK_US;
     if (txbox_kafka_assignment_must_fetch(assignment))
-        note_assigning(source, txbox_kafka_assignment_fetch(assignment, source->records));
+        note_assigning(source, txbox_kafka_assignment_fetch(assignment, &source->fetcher));
     txbox_kafka_assignment_commit(assignment, false);
     return pause_us;
 }
@@ -289,7 +292,7 @@ static void source_close(txbox_source *base)
     kafka_source *source = (kafka_source *)base;
     if (source->events != NULL) {
         leave_group(source);
-        rd_kafka_queue_destroy(source->records);
+        txbox_kafka_fetcher_close(&source->fetcher);
         rd_kafka_queue_destroy(source->events);
     }
     txbox_kafka_assignment_end(&source->assignment);
@@ -327,9 +330,10 @@ static txbox_code subscribe(kafka_source *source, txbox_error *err)
     source->events = rd_kafka_queue_get_consumer(source->client.handle);
     if (source->events == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "a consumer needs a name");
-    source->records = rd_kafka_queue_new(source->client.handle);
+    source->fetcher =
+        (txbox_kafka_fetcher){source->client.handle, rd_kafka_queue_new(source->client.handle)};
     txbox_kafka_queue_wakes(source->events, &source->waker);
-    txbox_kafka_queue_wakes(source->records, &source->waker);
+    txbox_kafka_queue_wakes(source->fetcher.records, &source->waker);
 
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     for (size_t i = 0; i < source->subscription.topic_count; i++)
