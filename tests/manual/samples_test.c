@@ -6,7 +6,7 @@
 /* These would run for ever, or need what the scene lacks: a broker, a consumer at work, a file in
  * /etc or another server. */
 static const char needs_more_than_the_scene[] =
-    "^txbox (relay|ui|doctor)|--(watch|wait|cause|config|[a-z-]*url)|dlq import.*--from";
+    "^txbox (relay|ui|doctor)|--(watch|wait|cause|config|[a-z-]*url)|--from";
 
 /* On a server of the test's own, because roles belong to the whole server. */
 static void create_roles(fixture *f)
