@@ -91,6 +91,10 @@ problems (rank, text) AS (
     UNION ALL
     SELECT 2, format('%s has missed its heartbeats.', name) FROM instances WHERE state = 'suspect'
     UNION ALL
+    SELECT 4, format('Consumer %s: %s.', name, min(hold))
+    FROM txbox.kafka_offset JOIN owners ON id = owner JOIN consumers USING (name)
+    WHERE hold IS NOT NULL AND state <> 'down' GROUP BY name, topic
+    UNION ALL
     SELECT 3, format('Route %s is paused.', name) FROM routes WHERE state = 'paused'
     UNION ALL
     SELECT 3, format(CASE WHEN EXISTS (SELECT FROM txbox.instances

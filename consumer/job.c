@@ -29,7 +29,8 @@ txbox_job *txbox_job_from_delivery(const txbox_consumer *consumer, const txbox_s
     txbox_identify(consumer, settings, identity, msg, &death);
     if (death.has_happened)
         txbox_make_up_unidentified_id(identity, delivery);
-    txbox_identity_default_to_offset(identity, delivery->partition, delivery->offset);
+    txbox_identity_default_to_offset(identity, delivery->partition, delivery->offset,
+                                     delivery->topic_version);
     bool lacks_id = found->id.data == NULL;
     if (lacks_id)
         txbox_make_up_id(identity);

@@ -15,6 +15,7 @@ typedef struct {
     int64_t fingerprint;
     int32_t partition;
     int64_t offset; /* -1 if it is not named after its record */
+    int64_t topic_version;
     txbox_bytes id;
 } arrival;
 
@@ -36,8 +37,11 @@ void txbox_make_up_unidentified_id(txbox_identity *identity, const txbox_deliver
     const txbox_message *msg = delivery->message;
     txbox_buffer id = {0};
     txbox_buffer_printf(&id, "%s%016" PRIx64, UNIDENTIFIED, (uint64_t)txbox_fingerprint(msg));
-    if (identity->message.id.data == NULL && delivery->offset >= 0)
+    if (identity->message.id.data == NULL && delivery->offset >= 0) {
         txbox_buffer_printf(&id, "@%" PRId32 "/%" PRId64, delivery->partition, delivery->offset);
+        if (delivery->topic_version > 0)
+            txbox_buffer_printf(&id, "/%" PRId64, delivery->topic_version);
+    }
     if (msg->id.size > 0) {
         txbox_buffer_add(&id, ":", 1);
         txbox_buffer_add(&id, msg->id.data, msg->id.size);
@@ -54,6 +58,8 @@ static arrival arrival_of(txbox_bytes id)
         found.partition = (int32_t)strtol(rest + 1, &rest, 10);
     if (*rest == '/')
         found.offset = strtoll(rest + 1, &rest, 10);
+    if (*rest == '/')
+        found.topic_version = strtoll(rest + 1, &rest, 10);
     if (*rest == ':')
         found.id = (txbox_bytes){rest + 1, id.size - (size_t)(rest + 1 - id.data)};
     return found;
@@ -97,7 +103,8 @@ bool txbox_job_queue_naming(const txbox_consumer *consumer, txbox_db *db, txbox_
     msg.id = arrived.id;
     txbox_identity identity = {0};
     txbox_identify_parked(consumer, &identity, &msg, job);
-    txbox_identity_default_to_offset(&identity, arrived.partition, arrived.offset);
+    txbox_identity_default_to_offset(&identity, arrived.partition, arrived.offset,
+                                     arrived.topic_version);
     const txbox_message *found = &identity.message;
 
     bool has_survived = !job->identify_death.has_happened;

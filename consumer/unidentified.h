@@ -2,10 +2,10 @@
  *
  *   no-id-...                                     nothing gave it an id
  *   unnamed-...                                   the same, and then its replay killed `identify`
- *   unidentified-FINGERPRINT[@PARTITION/OFFSET][:ID]   it killed `identify` as it arrived
+ *   unidentified-FINGERPRINT[@RECORD][:ID]        it killed `identify` as it arrived
  *
- * The last keeps what the broker said of the message. Its key and type are provisional too. It is
- * the same for a redelivery, which is thus a duplicate.
+ * The last keeps what the broker said of the message: RECORD is PARTITION/OFFSET[/VERSION]. Its key
+ * and type are provisional too. It is the same for a redelivery, which is thus a duplicate.
  */
 #pragma once
 

@@ -37,9 +37,9 @@ static void identify(txbox_identity *identity, const txbox_delivery *delivery,
 {
     letter->is_unnamed = identity->message.id.data == NULL;
     identity->message.topic = txbox_buffer_bytes(&origin->topic);
-    txbox_identity_default_to_offset(identity, origin->partition, origin->offset);
+    txbox_identity_default_to_offset(identity, origin->partition, origin->offset, 0);
     identity->message.topic = delivery->message->topic;
-    txbox_identity_default_to_offset(identity, delivery->partition, delivery->offset);
+    txbox_identity_default_to_offset(identity, delivery->partition, delivery->offset, 0);
     letter->is_ambiguous = identity->message.id.data == NULL;
 }
 

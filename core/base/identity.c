@@ -268,13 +268,16 @@ void txbox_identity_read(txbox_identity *identity, const txbox_settings *setting
     json_decref(r.document);
 }
 
-void txbox_identity_default_to_offset(txbox_identity *identity, int32_t partition, int64_t offset)
+void txbox_identity_default_to_offset(txbox_identity *identity, int32_t partition, int64_t offset,
+                                      int64_t topic_version)
 {
     if (identity->message.id.data != NULL || offset < 0)
         return;
     txbox_buffer id = {0};
     txbox_buffer_add(&id, identity->message.topic.data, identity->message.topic.size);
     txbox_buffer_printf(&id, "/%" PRId32 "/%" PRId64, partition, offset);
+    if (topic_version > 0)
+        txbox_buffer_printf(&id, "/%" PRId64, topic_version);
     txbox_identity_set(identity, TXBOX_ID, id.data, id.size);
     txbox_buffer_free(&id);
 }

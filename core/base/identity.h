@@ -20,7 +20,8 @@ void txbox_identity_read(txbox_identity *identity, const txbox_settings *setting
                          const txbox_message *msg);
 
 /* Names a message that has no id after its Kafka record. An offset of -1 changes nothing. */
-void txbox_identity_default_to_offset(txbox_identity *identity, int32_t partition, int64_t offset);
+void txbox_identity_default_to_offset(txbox_identity *identity, int32_t partition, int64_t offset,
+                                      int64_t topic_version);
 
 void txbox_identity_free(txbox_identity *identity);
 

@@ -137,7 +137,7 @@ static void a_new_partition_is_read_from_0_whatever_the_start(fixture *f)
     sql(f->db, "UPDATE txbox.subscription SET start_at = now() + interval '1 hour'");
     stored_reader *r = open_stored(f, s.consumer, s.topic);
     wait_for_position(f, r, 0, "0/3");
-    grow_topic(f, s.topic, 2);
+    kafka_grow_topic(f->broker, s.topic, 2);
     broker_publish(f->broker, .topic = s.topic, .id = "7", .body = "body", .to_partition = true,
                    .partition = 1);
     consume_numbers(r, 7, 1);
@@ -167,7 +167,7 @@ static void a_loss_is_told_until_it_is_acked(fixture *f)
 {
     scene s = with_records(f, 5);
     close_stored(after_reading(f, s, 1));
-    delete_records(f, s.topic, 0, 3);
+    kafka_delete_records(f->broker, s.topic, 0, 3);
     for (int i = 0; i < 2; i++) {
         stored_reader *r = open_stored(f, s.consumer, s.topic);
         txbox_receipt notice = expect_notice(r, TXBOX_NOTICE_LOSS);
@@ -187,7 +187,7 @@ static void a_loss_while_running_comes_in_its_place(fixture *f)
     txbox_source_pause(r->reader.source, receipt, true);
     idle(&r->reader, 50);
     publish_numbers(f, s.topic, 2, 4);
-    delete_records(f, s.topic, 0, 5);
+    kafka_delete_records(f->broker, s.topic, 0, 5);
     txbox_source_pause(r->reader.source, receipt, false);
     consume_numbers(r, 1, 1);
     expect_notice(r, TXBOX_NOTICE_LOSS);
@@ -198,7 +198,7 @@ static void a_loss_needs_no_offsets_of_the_group(fixture *f)
 {
     scene s = with_records(f, 5);
     close_stored(after_reading(f, s, 1));
-    delete_records(f, s.topic, 0, 5);
+    kafka_delete_records(f->broker, s.topic, 0, 5);
     const char *other_group = broker_new_consumer(f->broker);
     sql(f->db, "UPDATE txbox.owner SET name = '%s' WHERE name = '%s'", other_group, s.consumer);
     expect_notice(open_stored(f, other_group, s.topic), TXBOX_NOTICE_LOSS);
@@ -229,7 +229,7 @@ static void deleted_markers_and_records_that_were_read_are_no_loss(fixture *f)
     stored_reader *r = after_reading(f, s, 1);
     wait_for_position(f, r, 0, "0/2");
     close_stored(r);
-    delete_records(f, s.topic, 0, 2);
+    kafka_delete_records(f->broker, s.topic, 0, 2);
     publish_numbers(f, s.topic, 1, 1);
     consume_numbers(open_stored(f, s.consumer, s.topic), 1, 1);
 }
@@ -237,7 +237,7 @@ static void deleted_markers_and_records_that_were_read_are_no_loss(fixture *f)
 static void a_late_start_is_told_until_it_is_acked(fixture *f)
 {
     scene s = with_records(f, 5);
-    delete_records(f, s.topic, 0, 3);
+    kafka_delete_records(f->broker, s.topic, 0, 3);
     stored_reader *r = open_stored(f, s.consumer, s.topic);
     expect_notice(r, TXBOX_NOTICE_LATE_START);
     close_stored(r);
@@ -245,7 +245,7 @@ static void a_late_start_is_told_until_it_is_acked(fixture *f)
     txbox_source_ack(r->reader.source, expect_notice(r, TXBOX_NOTICE_LATE_START));
     consume_numbers(r, 3, 1);
     close_stored(r);
-    delete_records(f, s.topic, 0, 5);
+    kafka_delete_records(f->broker, s.topic, 0, 5);
     expect_notice(open_stored(f, s.consumer, s.topic), TXBOX_NOTICE_LOSS);
 }
 
@@ -268,7 +268,7 @@ static void a_topic_made_anew_while_stopped_is_read_from_its_start(fixture *f)
     scene s = with_records(f, 5);
     close_stored(after_reading(f, s, 5));
     for (int i = 0; i < 3; i++) {
-        remake_topic(f, s.topic, 1);
+        kafka_remake_topic(f->broker, s.topic, 1);
         publish_numbers(f, s.topic, 100 * (i + 1), new_lengths[i]);
         stored_reader *r = open_stored(f, s.consumer, s.topic);
         expect_new_topic(f, r, i + 1, new_lengths[i]);
@@ -303,7 +303,7 @@ static void a_topic_made_anew_while_running_is_read_from_its_start(fixture *f)
     stored_reader *r = after_reading(f, s, 5);
     for (int i = 0; i < 4; i++) {
         int count = i < 3 ? new_lengths[i] : 10;
-        remake_topic(f, s.topic, i < 3 ? 1 : 2);
+        kafka_remake_topic(f->broker, s.topic, i < 3 ? 1 : 2);
         for (int n = 0; n < count; n++)
             broker_send(f->broker, .topic = s.topic, .body = "body", .to_partition = true);
         broker_flush(f->broker);
@@ -315,7 +315,7 @@ static void a_new_topic_is_recognised_with_a_marker_in_the_anchors_place(fixture
 {
     scene s = with_records(f, 2);
     close_stored(after_reading(f, s, 2));
-    remake_topic(f, s.topic, 1);
+    kafka_remake_topic(f->broker, s.topic, 1);
     publish_in_transactions(f, s.topic, 100, 2);
     stored_reader *r = open_stored(f, s.consumer, s.topic);
     expect_notice(r, TXBOX_NOTICE_NEW_TOPIC);

@@ -2,8 +2,6 @@
 
 #include "consumer/position/offsets.h"
 
-#include <librdkafka/rdkafka.h>
-
 const char *new_subscriber(fixture *f, const char *topic)
 {
     const char *name = broker_new_consumer(f->broker);
@@ -106,58 +104,4 @@ void wait_for_position(fixture *f, stored_reader *r, int partition, const char *
         if (now_ms() - began_ms > PATIENCE_S * 1000)
             assert_string_equal(stored_position(f, partition), position);
     }
-}
-
-typedef struct {
-    rd_kafka_t *client;
-    rd_kafka_queue_t *queue;
-} admin;
-
-static admin open_admin(fixture *f)
-{
-    rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_conf_set(conf, "bootstrap.servers", url_hosts(f->broker->url), NULL, 0);
-    rd_kafka_t *client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, NULL, 0);
-    return (admin){client, rd_kafka_queue_new(client)};
-}
-
-static void await_answer(admin self)
-{
-    rd_kafka_event_t *answer = rd_kafka_queue_poll(self.queue, PATIENCE_S * 1000);
-    assert_int_equal(rd_kafka_event_error(answer), RD_KAFKA_RESP_ERR_NO_ERROR);
-    rd_kafka_event_destroy(answer);
-    rd_kafka_queue_destroy(self.queue);
-    rd_kafka_destroy(self.client);
-}
-
-void delete_records(fixture *f, const char *topic, int partition, int64_t before)
-{
-    admin self = open_admin(f);
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(list, topic, partition)->offset = before;
-    rd_kafka_DeleteRecords_t *request = rd_kafka_DeleteRecords_new(list);
-    rd_kafka_DeleteRecords(self.client, &request, 1, NULL, self.queue);
-    rd_kafka_DeleteRecords_destroy(request);
-    rd_kafka_topic_partition_list_destroy(list);
-    await_answer(self);
-}
-
-void grow_topic(fixture *f, const char *topic, int partitions)
-{
-    admin self = open_admin(f);
-    rd_kafka_NewPartitions_t *request =
-        rd_kafka_NewPartitions_new(topic, (size_t)partitions, NULL, 0);
-    rd_kafka_CreatePartitions(self.client, &request, 1, NULL, self.queue);
-    rd_kafka_NewPartitions_destroy(request);
-    await_answer(self);
-    wait_until(kafka_leader(f->broker, topic, partitions - 1) >= 0);
-    broker_count(f->broker, topic);
-}
-
-/* With a new witness, since the old one's producer goes on with the old topic's numbers. */
-void remake_topic(fixture *f, const char *topic, int partitions)
-{
-    broker_delete_topic(f->broker, topic);
-    f->broker = broker_open(f->broker->url);
-    broker_create_topic(f->broker, topic, partitions, NULL);
 }

@@ -33,7 +33,3 @@ txbox_receipt expect_notice(stored_reader *r, txbox_notice notice);
 /* Polls until a partition's stored position, as "version/offset", is this. Nothing may come. */
 void wait_for_position(fixture *f, stored_reader *r, int partition, const char *position);
 const char *stored_position(fixture *f, int partition);
-
-void delete_records(fixture *f, const char *topic, int partition, int64_t before);
-void grow_topic(fixture *f, const char *topic, int partitions);
-void remake_topic(fixture *f, const char *topic, int partitions);

@@ -39,6 +39,14 @@ void broker_delete_topic(test_broker *broker, const char *topic)
     broker->ops->delete_topic(broker->witness, topic);
 }
 
+/* With a new witness, since the old one's producer would go on with the old topic's numbers. */
+void kafka_remake_topic(test_broker *broker, const char *topic, int partitions)
+{
+    broker_delete_topic(broker, topic);
+    *broker = *broker_open(broker->url);
+    broker_create_topic(broker, topic, partitions, NULL);
+}
+
 const char *broker_new_topic(test_broker *broker, int partitions)
 {
     const char *topic = unique_name("topic");

@@ -76,6 +76,9 @@ int kafka_leader(test_broker *broker, const char *topic, int partition);
 /* Kafka only: adds partitions until there are this many. */
 void kafka_grow_topic(test_broker *broker, const char *topic, int partitions);
 
+/* Deletes it, and creates another of the same name. */
+void kafka_remake_topic(test_broker *broker, const char *topic, int partitions);
+
 /* Kafka only: deletes a partition's records before an offset, as retention does. -1 is all. */
 void kafka_delete_records(test_broker *broker, const char *topic, int partition, int64_t before);
 

@@ -3,32 +3,19 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
-#include "core/base/metrics.h"
 
 #include <stdio.h>
-#include <syslog.h>
 
 /* Requests that a broker answers before a login. */
 enum { API_SASL_HANDSHAKE = 17, API_VERSIONS = 18, API_SASL_AUTHENTICATE = 36 };
 
 enum { CONNECT_POLL_US = 2000, PROBE_EVERY_MS = 250 };
 
-/* librdkafka logs each failed attempt to connect, which the caller reports once as an outage. What
- * must be heard is a jump of the consumer's position, and a log line is the only sign of it. */
+/* librdkafka logs each failed attempt to connect, which the caller reports once as an outage. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
 {
-    if (level > LOG_WARNING || strcmp(facility, "OFFSET") != 0 || !strstr(text, "offset reset")) {
-        txbox_log(TXBOX_LOG_DEBUG, "kafka.library", NULL, "%s %s", facility, text);
-        return;
-    }
-    char *group = txbox_kafka_property(handle, "group.id");
-    txbox_series_add(txbox_series_of(kafka_offset_resets_total, group), 1);
-    txbox_log(TXBOX_LOG_ERROR, "kafka.records_lost", &(txbox_log_context){.consumer = group},
-              "Kafka no longer has the records that were next, so they were never handled; "
-              "going on from the oldest that it has. Raise the topic's retention, and send them "
-              "again with `txbox route rewind`: %s",
-              text);
-    free(group);
+    (void)handle, (void)level;
+    txbox_log(TXBOX_LOG_DEBUG, "kafka.library", NULL, "%s %s", facility, text);
 }
 
 static void on_error(rd_kafka_t *handle, int code, const char *text, void *opaque)

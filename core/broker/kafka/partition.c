@@ -45,6 +45,15 @@ static txbox_delivery pop(txbox_kafka_partition *partition)
     return delivery;
 }
 
+static void push_notice(txbox_kafka_partition *partition, txbox_notice notice)
+{
+    txbox_message view = {.topic = txbox_bytes_of(partition->topic)};
+    push(partition,
+         (txbox_delivery){txbox_message_copy(&view), .offset = partition->fetched.offset,
+                          .notice = notice},
+         false);
+}
+
 static void drop_queue(txbox_kafka_partition *partition)
 {
     while (first_of(partition) != NULL)
@@ -95,7 +104,11 @@ static void add_record(txbox_kafka_partition *partition, const rd_kafka_message_
         delivery.message = NULL;
     }
     txbox_partition_position *fetched = &partition->fetched;
-    bool is_first = fetched->offset == 0; /* of whichever topic, so nothing was missed */
+    bool is_first = fetched->offset == 0; /* of whichever topic, so nothing is passed over */
+    /* What was confirmed before it went with an earlier topic, of which nothing was read. */
+    if (partition->is_checked && record->offset == 0 && fetched->topic_version == 0 &&
+        delivery.stamp.confirmed > 0)
+        push_notice(partition, TXBOX_NOTICE_LATE_START);
     *fetched = (txbox_partition_position){.topic_version = fetched->topic_version,
                                           .offset = record->offset + 1,
                                           .anchor_offset = record->offset,
@@ -192,10 +205,7 @@ static void go_on_after(txbox_kafka_partition *partition, txbox_notice notice,
     partition->fetched = partition->vouched = position;
     partition->is_fetching = partition->is_out_of_range = false;
     partition->last_stamp = (txbox_stamp){0};
-    txbox_message view = {.topic = txbox_bytes_of(partition->topic)};
-    push(partition,
-         (txbox_delivery){txbox_message_copy(&view), .offset = position.offset, .notice = notice},
-         false);
+    push_notice(partition, notice);
     partition->vouched_count = partition->added_count;
 }
 
