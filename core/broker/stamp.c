@@ -28,30 +28,44 @@ uint32_t txbox_stamp_check(txbox_bytes topic, int32_t stream)
     return (uint32_t)(XXH3_64bits_withSeed(topic.data, topic.size, (uint64_t)stream) % CHECKS);
 }
 
+/* Adds the number and a dot, and returns the new size. */
+static size_t add_field(char text[TXBOX_STAMP_SIZE], size_t size, uint64_t number)
+{
+    size_t end = size + 1;
+    for (uint64_t rest = number / BASE; rest != 0; rest /= BASE)
+        end++;
+    assert(end < TXBOX_STAMP_SIZE);
+    for (size_t at = end; at > size; number /= BASE)
+        text[--at] = digits[number % BASE];
+    text[end] = '.';
+    return end + 1;
+}
+
+size_t txbox_stamp_print_run(const txbox_stamp *stamp, uint32_t check, char text[TXBOX_STAMP_SIZE])
+{
+    size_t size = add_field(text, 0, (uint64_t)stamp->origin);
+    size = add_field(text, size, check);
+    size = add_field(text, size, (uint64_t)stamp->run);
+    return add_field(text, size,
+                     (uint64_t)(stamp->previous != 0 ? stamp->run - stamp->previous : 0));
+}
+
+txbox_bytes txbox_stamp_print_rest(const txbox_stamp *stamp, char text[TXBOX_STAMP_SIZE],
+                                   size_t size)
+{
+    size = add_field(text, size, (uint64_t)(stamp->number - stamp->run));
+    size = add_field(text, size, (uint64_t)(stamp->number - MAX(stamp->confirmed + 1, stamp->run)));
+    if (stamp->partitions != 0) {
+        size = add_field(text, size, (uint64_t)stamp->partitions);
+        size = add_field(text, size, (uint64_t)stamp->old_partitions);
+    }
+    text[--size] = '\0';
+    return (txbox_bytes){text, size};
+}
+
 txbox_bytes txbox_stamp_print(const txbox_stamp *stamp, uint32_t check, char text[TXBOX_STAMP_SIZE])
 {
-    const int64_t fields[FIELDS] = {
-        stamp->origin,
-        check,
-        stamp->run,
-        stamp->previous != 0 ? stamp->run - stamp->previous : 0,
-        stamp->number - stamp->run,
-        stamp->number - MAX(stamp->confirmed + 1, stamp->run),
-        stamp->partitions,
-        stamp->old_partitions,
-    };
-    char *end = text + TXBOX_STAMP_SIZE - 1, *start = end;
-    *end = '\0';
-    for (int field = stamp->partitions != 0 ? FIELDS : PARTITIONS; field-- > 0;) {
-        uint64_t rest = (uint64_t)fields[field];
-        do {
-            assert(start > text + 1);
-            *--start = digits[rest % BASE];
-        } while ((rest /= BASE) != 0);
-        if (field > 0)
-            *--start = '.';
-    }
-    return (txbox_bytes){start, (size_t)(end - start)};
+    return txbox_stamp_print_rest(stamp, text, txbox_stamp_print_run(stamp, check, text));
 }
 
 /* How many fields there are; 0 if one is malformed. */

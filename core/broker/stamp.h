@@ -29,5 +29,11 @@ uint32_t txbox_stamp_check(txbox_bytes topic, int32_t stream);
 txbox_bytes txbox_stamp_print(const txbox_stamp *stamp, uint32_t check,
                               char text[TXBOX_STAMP_SIZE]);
 
+/* The same in two steps, since the first part is the same throughout a run. `size` is that part's.
+ */
+size_t txbox_stamp_print_run(const txbox_stamp *stamp, uint32_t check, char text[TXBOX_STAMP_SIZE]);
+txbox_bytes txbox_stamp_print_rest(const txbox_stamp *stamp, char text[TXBOX_STAMP_SIZE],
+                                   size_t size);
+
 /* Takes any bytes. No stamp, unless they are a sound one with this check. */
 txbox_stamp txbox_stamp_parse(txbox_bytes text, uint32_t check);

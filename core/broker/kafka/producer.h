@@ -106,6 +106,8 @@ typedef struct {
     int64_t now_ms; /* as of the last poll */
     uint32_t round; /* counts polls */
     txbox_kafka_topic *topics;
+    txbox_kafka_topic *recent; /* comparing its name costs less than hashing one */
+    txbox_kafka_parcel *spare; /* reported, and kept for use again */
     size_t parcel_count, parcel_bytes;
     txbox_kafka_parcel *settled;
     size_t unreported_failures; /* among the settled */

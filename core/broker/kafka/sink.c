@@ -16,8 +16,11 @@ enum {
 
 static txbox_kafka_topic *find_topic(txbox_kafka_sink *sink, txbox_bytes name)
 {
-    txbox_kafka_topic *topic;
+    txbox_kafka_topic *topic = sink->recent;
+    if (topic != NULL && txbox_bytes_equal(name, (txbox_bytes){topic->name, topic->hh.keylen}))
+        return topic;
     HASH_FIND(hh, sink->topics, name.data, name.size, topic);
+    sink->recent = topic;
     return topic;
 }
 
@@ -26,6 +29,7 @@ static void forget_unused_topics(txbox_kafka_sink *sink)
 {
     txbox_kafka_topic *topic = sink->topics;
     HASH_CLEAR(hh, sink->topics);
+    sink->recent = NULL;
     for (txbox_kafka_topic *next; topic != NULL; topic = next) {
         next = topic->hh.next;
         if (topic->fast.handle != NULL || topic->careful.handle != NULL) {
@@ -51,6 +55,15 @@ static txbox_kafka_topic *add_topic(txbox_kafka_sink *sink, txbox_bytes name)
     return topic;
 }
 
+static txbox_kafka_parcel *take_spare(txbox_kafka_sink *sink)
+{
+    txbox_kafka_parcel *parcel = sink->spare;
+    if (parcel == NULL)
+        return txbox_realloc(NULL, 1, sizeof *parcel);
+    sink->spare = parcel->next;
+    return parcel;
+}
+
 static bool is_full(const txbox_kafka_sink *sink)
 {
     return sink->fast.retire_by_ms != 0 || sink->parcel_count >= PENDING_MAX ||
@@ -71,7 +84,7 @@ static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *
     if (base->hang_ups.is_trial)
         txbox_kafka_careful_try(sink, topic);
 
-    txbox_kafka_parcel *parcel = txbox_realloc(NULL, 1, sizeof *parcel);
+    txbox_kafka_parcel *parcel = take_spare(sink);
     *parcel = (txbox_kafka_parcel){msg, token, topic, RD_KAFKA_PARTITION_UA};
     txbox_kafka_outcome outcome = {TXBOX_SENT_PENDING};
     if (topic->is_careful)
@@ -86,7 +99,7 @@ static txbox_report sink_send(txbox_sink *base, const txbox_message *msg, void *
     } else {
         report.serial = parcel->serial;
         topic->placed -= parcel->partition != RD_KAFKA_PARTITION_UA;
-        free(parcel);
+        LL_PREPEND(sink->spare, parcel);
     }
     return report;
 }
@@ -119,7 +132,7 @@ static txbox_report take_report(txbox_kafka_sink *sink)
     sink->unreported_failures -= outcome.verdict != TXBOX_SENT_STORED;
     sink->parcel_count--;
     sink->parcel_bytes -= txbox_message_size(parcel->message);
-    free(parcel);
+    LL_PREPEND(sink->spare, parcel);
     return report;
 }
 
@@ -150,6 +163,8 @@ static void sink_close(txbox_sink *base)
     forget_unused_topics(sink);
     while (sink->settled != NULL)
         take_report(sink);
+    while (sink->spare != NULL)
+        free(take_spare(sink));
     txbox_waker_destroy(&sink->waker);
     free(sink);
 }
