@@ -166,6 +166,11 @@ BEGIN
 
     INSERT INTO txbox.code (release, digest) VALUES (program_release, program_digest);
 
+    -- Written in the block above, the row has a subtransaction's id, and would look restored.
+    IF installed = 0 THEN
+        UPDATE txbox.position SET saved_by = DEFAULT;
+    END IF;
+
     -- An older relay that is still connected must read and save nothing more. No lease is free at
     -- once, since its request for one may already be waiting behind these locks.
     IF installed > 0 AND EXISTS (SELECT FROM txbox.migration WHERE breaks_older AND version > installed)
