@@ -18,10 +18,11 @@ struct txbox_tx {
     size_t buffered_bytes;
     txbox_rows *rows;
     struct txbox_scratch_block *scratch;
-    struct txbox_publish_count *publish_counts; /* in the scratch memory */
 
     bool has_sent; /* only a rollback can undo it now */
     bool changed_settings;
+    bool cannot_publish; /* none of its statements so far could call txbox.publish() */
+    bool has_sent_cause;
     bool must_rerun_alone; /* it stopped, to run again with a transaction to itself */
     bool is_late;
     bool insists;
@@ -35,8 +36,9 @@ struct txbox_tx {
     txbox_handler_fn fallback;
 };
 
-/* `tx` has its first five fields set, and the rest zero. Runs the job's fallback if it has one, and
- * otherwise its handler. True if that ended in TXBOX_DONE, with its statements in the pipeline. */
+/* `tx` has its first five fields set, perhaps `cannot_publish`, and the rest zero. Runs the job's
+ * fallback if it has one, and otherwise its handler. True if that ended in TXBOX_DONE, with its
+ * statements in the pipeline. */
 bool txbox_attempt_run(txbox_tx *tx);
 
 /* Concludes that it ran out of time, unless it insists on something else. */
@@ -58,6 +60,9 @@ void txbox_tx_misuse(txbox_tx *tx, const char *format, ...) TXBOX_PRINTF(2);
 
 /* Fails the attempt if the value is a part of the message, as text that a NUL cuts short. */
 void txbox_tx_refuse_cut_text(txbox_tx *tx, const txbox_value *value);
+
+/* Tells txbox.publish() which message is being handled, so that it derives its ids from that. */
+void txbox_tx_send_cause(txbox_tx *tx);
 
 void txbox_tx_send_buffered(txbox_tx *tx);
 void txbox_tx_drop_buffered(txbox_tx *tx);

@@ -10,7 +10,16 @@ enum {
     TRUSTING_GROUP_MIN = 16,
 };
 
-enum { HIDES_SETTINGS, DEFERS, IMMEDIATE, NEWEST_TRIGGER, CODE_VERSION, BACKEND, IS_UTF8 };
+enum {
+    HIDES_SETTINGS,
+    DEFERS,
+    IMMEDIATE,
+    NEWEST_TRIGGER,
+    CODE_VERSION,
+    BACKEND,
+    IS_UTF8,
+    PUBLISHES
+};
 
 txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbox_error *err)
 {
@@ -19,8 +28,8 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
     PGresult *rows = NULL;
     if (txbox_db_query(db, &rows, err,
                        "SELECT hides_settings, defers, immediate_constraints, newest_trigger, "
-                       "code_version, pg_backend_pid(), getdatabaseencoding() = 'UTF8' "
-                       "FROM txbox.survey()") != TXBOX_OK)
+                       "code_version, pg_backend_pid(), getdatabaseencoding() = 'UTF8', "
+                       "txbox.hides_publishing() FROM txbox.survey()") != TXBOX_OK)
         return err->code;
 
     txbox_isolation_free(isolation);
@@ -28,6 +37,7 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
     *isolation = (txbox_isolation){
         .expires_ms = txbox_now_ms() + SURVEY_LIFE_MS,
         .hides_settings = txbox_row_bool(rows, 0, HIDES_SETTINGS),
+        .hides_publishing = txbox_row_bool(rows, 0, PUBLISHES),
         .defers = txbox_row_bool(rows, 0, DEFERS),
         .make_immediate = names ? txbox_format("SET CONSTRAINTS %s IMMEDIATE", names) : NULL,
         .newest_trigger = txbox_row_int(rows, 0, NEWEST_TRIGGER),

@@ -18,11 +18,12 @@ enum { TXBOX_ALONE_LOCK_TIMEOUT_MS = 2000 };
 /* Starts as {0}. */
 typedef struct {
     int64_t expires_ms;
-    int64_t backend;      /* the process that answered */
-    bool is_utf8;         /* the database's encoding */
-    bool hides_settings;  /* a statement can change a setting without saying so */
-    bool defers;          /* there are deferrable constraints */
-    char *make_immediate; /* the statement that restores those that start immediate, or NULL */
+    int64_t backend;       /* the process that answered */
+    bool is_utf8;          /* the database's encoding */
+    bool hides_settings;   /* a statement can change a setting without saying so */
+    bool hides_publishing; /* or call txbox.publish() */
+    bool defers;           /* there are deferrable constraints */
+    char *make_immediate;  /* the statement that restores those that start immediate, or NULL */
     int64_t newest_trigger, code_version;
 } txbox_isolation;
 

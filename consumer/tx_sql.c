@@ -58,6 +58,8 @@ void txbox_tx_drop_buffered(txbox_tx *tx)
 
 void txbox_tx_send_buffered(txbox_tx *tx)
 {
+    if (tx->buffered != NULL && !tx->cannot_publish && !tx->has_sent_cause)
+        txbox_tx_send_cause(tx);
     for (const buffered_statement *statement = tx->buffered; statement != NULL;
          statement = statement->next) {
         txbox_pipeline_queue_handler(tx->session->pipeline, tx->position, statement->sql,
@@ -156,6 +158,7 @@ static bool admit(txbox_tx *tx, const char *sql, const txbox_value *values, size
     else if (kind == TXBOX_STATEMENT_LINGERS)
         txbox_tx_require_alone_always(tx);
     tx->changed_settings |= kind == TXBOX_STATEMENT_SETS;
+    tx->cannot_publish = tx->cannot_publish && strcasestr(sql, "publish") == NULL;
     return txbox_tx_is_going(tx);
 }
 

@@ -155,6 +155,19 @@ BEGIN
         WHERE nodes LIKE calls_set_config);
 END $$;
 
+-- Whether a statement could call txbox.publish() without saying so.
+CREATE OR REPLACE FUNCTION txbox.hides_publishing() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_proc
+                   WHERE oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
+                     AND prosrc COLLATE "C" ~* 'publish')
+        OR EXISTS (SELECT FROM pg_catalog.pg_proc
+                   JOIN pg_catalog.pg_depend
+                     ON (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, oid)
+                   WHERE proname = 'publish' AND pronamespace = 'txbox'::regnamespace);
+END $$;
+
 -- Changes when a routine, a view or a policy does.
 CREATE OR REPLACE FUNCTION txbox.code_version() RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$

@@ -82,6 +82,24 @@ BEGIN
     RETURN true;
 END $$;
 
+-- The id of a message that is published while a consumer handles another, the same on every run.
+-- The setting txbox.cause is an id derived from that other (core/base/derived_id.h), and then a
+-- count for each topic and type. With a single count, a message that only one run publishes would
+-- shift the ids of all that follow it. Other services store these ids, so this must never change.
+CREATE OR REPLACE FUNCTION txbox.next_derived_id(topic text, type text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    cause text := left(current_setting('txbox.cause'), 36);
+    counts jsonb := coalesce(nullif(substr(current_setting('txbox.cause'), 37), ''), '{}');
+    kind text := concat(topic, ' ', type);
+    number int := coalesce((counts->kind)::int, 0) + 1;
+    hash text := encode(sha256(convert_to(concat(cause, number, ' ', kind), 'UTF8')), 'hex');
+    saved text := set_config('txbox.cause',
+                             cause || (counts || jsonb_build_object(kind, number))::text, true);
+BEGIN
+    RETURN concat(left(cause, 20), left(hash, 3), '-', right(hash, 12));
+END $$;
+
 -- Every transaction compiles each expression here anew, so the usual message passes as few as
 -- can be: a quick test that lets through nothing that check_message() would refuse.
 CREATE OR REPLACE FUNCTION txbox.publish(
@@ -104,10 +122,14 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
 
-    -- A version 7 UUID: 48 bits of Unix milliseconds in place of the start of a random one.
     IF id IS NULL THEN
-        id := (lpad(to_hex((date_part('epoch', clock_timestamp()) * 1000)::bigint), 12, '0')
-               || '7' || substr(gen_random_uuid()::text, 16))::uuid;
+        IF current_setting('txbox.cause', true) <> '' THEN
+            id := txbox.next_derived_id(topic, type);
+        ELSE
+            -- A version 7 UUID: 48 bits of Unix milliseconds in place of the start of a random one.
+            id := (lpad(to_hex((date_part('epoch', clock_timestamp()) * 1000)::bigint), 12, '0')
+                   || '7' || substr(gen_random_uuid()::text, 16))::uuid;
+        END IF;
     END IF;
 
     -- Before the number is drawn: see commit_order.sql.
