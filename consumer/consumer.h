@@ -5,6 +5,7 @@
 #include "core/base/message.h"
 #include "core/base/settings.h"
 #include "core/base/waker.h"
+#include "core/broker/holder.h"
 #include "txbox/consumer.h"
 
 #include <stdatomic.h>
@@ -49,6 +50,7 @@ struct txbox_consumer {
     _Atomic int64_t owner; /* its id in txbox.owner; 0 until it has registered */
     char *first_name;      /* as registered before any rename; NULL until then */
     bool has_legacy_keys;  /* it makes calls, and ran under 0.1 */
+    txbox_holder holder;   /* set once it has registered */
     atomic_bool is_stopping;
     txbox_waker waker; /* of the thread that runs it */
 };

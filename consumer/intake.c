@@ -35,6 +35,7 @@ typedef struct {
     txbox_settings *settings; /* the last of those: the process's */
     txbox_health *workers_health;
 
+    txbox_holder holder;
     txbox_subscription subscription;
     txbox_source *source;
     txbox_tracker *tracker;
@@ -282,7 +283,9 @@ static txbox_code take_turn(intake *in, txbox_error *err)
         txbox_code rc = txbox_source_open(&in->source, in->settings, &in->subscription, err);
         if (rc == TXBOX_INVALID)
             return rc;
-        if (rc != TXBOX_OK && !in->parts.consumer->is_stopping)
+        if (rc == TXBOX_OK)
+            in->holder.takes_over = false;
+        else if (!in->parts.consumer->is_stopping)
             back_off(in, err);
         txbox_tracker_attach(in->tracker, in->source);
     }
@@ -319,13 +322,16 @@ txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err)
     in->settings = &in->lane_settings[consumer->handler_count];
     in->workers_health = txbox_health_new("workers");
     in->tracker = txbox_tracker_new(consumer, in->settings);
+    in->holder = consumer->holder;
     in->subscription = (txbox_subscription){.consumer = consumer->name,
                                             .topics = consumer->topics,
                                             .topic_count = consumer->topic_count,
                                             .waker = &consumer->waker,
                                             .on_revoke = hand_over,
                                             .user = in,
-                                            .stores_offsets = true};
+                                            .stores_offsets = true,
+                                            .holder = &in->holder,
+                                            .hears_announcements = true};
     txbox_code rc = TXBOX_OK;
     while (rc == TXBOX_OK && !consumer->is_stopping)
         rc = take_turn(in, err);

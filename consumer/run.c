@@ -1,5 +1,6 @@
 /* Starting a consumer's parts in order, and stopping them. */
 #include "consumer/forward.h"
+#include "consumer/holder.h"
 #include "consumer/housekeeper.h"
 #include "consumer/identifier.h"
 #include "consumer/intake.h"
@@ -23,6 +24,7 @@ static txbox_code await_database(txbox_consumer *consumer, txbox_health *health,
     while (!consumer->is_stopping) {
         if (txbox_schema_connect(db, err) == TXBOX_OK &&
             txbox_consumer_register(consumer, db, err) == TXBOX_OK &&
+            txbox_consumer_load_holder(consumer, db, err) == TXBOX_OK &&
             txbox_suspects_load(suspects, consumer, db, err) == TXBOX_OK)
             break;
         if (!is_worth_waiting_out(err))

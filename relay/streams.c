@@ -7,7 +7,7 @@
 #include "relay/streams.sql.h"
 
 /* The columns of sql_load_streams. */
-enum { ORIGIN, NOW, TOPIC, STREAM, CONFIRMED };
+enum { ORIGIN, NOW, TOPIC, STREAM, CONFIRMED, RUN };
 
 static txbox_code load_partition_counts(txbox_term *term, txbox_error *err)
 {
@@ -41,7 +41,7 @@ txbox_code txbox_streams_load(txbox_term *term, txbox_sender *sender, txbox_erro
     for (int row = 0; row < PQntuples(rows) && !PQgetisnull(rows, row, TOPIC); row++)
         txbox_numbering_resume(term->numbering, txbox_row_bytes(rows, row, TOPIC),
                                (int32_t)txbox_row_int(rows, row, STREAM),
-                               txbox_row_int(rows, row, CONFIRMED));
+                               txbox_row_int(rows, row, CONFIRMED), txbox_row_int(rows, row, RUN));
     PQclear(rows);
     txbox_sink_number(sender->sink, term->numbering);
     return load_partition_counts(term, err);

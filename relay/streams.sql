@@ -1,6 +1,6 @@
 -- name: load_streams
 -- The origin and the time, with each of the route's streams or else once alone.
-SELECT origin, clock_timestamp(), topic, stream, confirmed
+SELECT origin, clock_timestamp(), topic, stream, confirmed, run
 FROM txbox.register_origin($1, string_to_array($2, E'\n'), $3) origin
 LEFT JOIN txbox.stream ON route = $1;
 

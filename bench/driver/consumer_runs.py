@@ -60,6 +60,8 @@ def consumer(rig: Rig, db: Database, topic: Topic, settings: Settings) -> Contex
     own = {f"TXBOX_{name.upper()}": value for name, value in settings.items() if name != "handler"}
     if topic.load.broker == "rabbitmq":
         own |= {"TXBOX_RABBITMQ_DECLARE": "false", "TXBOX_RABBITMQ_QUEUE": topic.name}
+    else:  # each run has a new database, and the same group
+        own |= {"TXBOX_CONSUMER_TAKE_OVER": "always"}
     # The old claims were made before the topic had its name.
     db.sql(f"UPDATE txbox.claim_scope SET topic = '{topic.name}' WHERE topic = 'bench'")
     arguments = {"name": "bench", "handler": settings.get("handler", "update")}

@@ -40,6 +40,9 @@ void txbox_sync_start(txbox_tracker *tracker, int64_t now_ms);
 bool txbox_withheld_has_work(const txbox_stream *channel);
 void txbox_withheld_queue(txbox_tracker *tracker);
 
+/* announcements.c */
+void txbox_announcements_queue(txbox_tracker *tracker);
+
 /* fill.c */
 void txbox_fill_queue_lease(txbox_tracker *tracker);
 bool txbox_fill_has_work(const struct txbox_fill *fill);

@@ -205,6 +205,12 @@ static bool queue_reports(txbox_tracker *tracker)
     return has_asked;
 }
 
+static void on_repairer_chosen(void *subject, const PGresult *rows)
+{
+    if (rows != NULL)
+        txbox_source_set_repairing(((txbox_tracker *)subject)->source, txbox_row_bool(rows, 0, 0));
+}
+
 static void queue_tending(txbox_tracker *tracker, int64_t now_ms)
 {
     tracker->tend_due_ms = now_ms + TEND_EVERY_MS;
@@ -214,6 +220,11 @@ static void queue_tending(txbox_tracker *tracker, int64_t now_ms)
         MIN(2 * tracker->settings->broker_timeout_ms + 3 * TEND_EVERY_MS, READER_LIFE_MAX_MS);
     txbox_async_queue(tracker->async, NULL, NULL, sql_look_for_gaps, owner_of(tracker),
                       tracker->instance, drained_ms, life_ms, tracker->broker.addresses);
+    if (tracker->streams.has_offsets)
+        return;
+    txbox_announcements_queue(tracker);
+    txbox_async_queue(tracker->async, on_repairer_chosen, tracker, sql_is_repairer,
+                      owner_of(tracker), tracker->instance);
 }
 
 static void announce(const txbox_tracker *tracker, const txbox_stream *stream, bool has_gap)

@@ -13,6 +13,10 @@ SELECT txbox.report_notice($1, $2, $3, $4, string_to_array($5, E'\n'));
 -- name: look_for_gaps
 SELECT txbox.look_for_gaps($1, $2, $3, $4, string_to_array($5, E'\n'));
 
+-- name: is_repairer
+-- Of the instances that read the broker, one keeps its topology whole.
+SELECT min(instance) = $2 FROM txbox.reader WHERE owner = $1;
+
 -- name: accept_gaps
 SELECT txbox.accept_gaps($1, NULL, 'consumer ' || $2, 'gap.action is accept')
 WHERE EXISTS (SELECT FROM txbox.stream_position WHERE owner = $1 AND gap_found_at IS NOT NULL);

@@ -180,6 +180,18 @@ int64_t txbox_source_backlog(txbox_source *source)
     return source->ops->backlog(source);
 }
 
+bool txbox_source_take_announcement(txbox_source *source, txbox_announcement *announcement)
+{
+    return source->ops->take_announcement != NULL &&
+           source->ops->take_announcement(source, announcement);
+}
+
+void txbox_source_set_repairing(txbox_source *source, bool is_repairing)
+{
+    if (source->ops->set_repairing != NULL)
+        source->ops->set_repairing(source, is_repairing);
+}
+
 void txbox_source_close(txbox_source *source)
 {
     if (source != NULL)

@@ -22,6 +22,9 @@ typedef struct {
     void (*ack)(txbox_source *, txbox_receipt);
     int64_t (*backlog)(txbox_source *);
     void (*close)(txbox_source *);
+    /* These may be NULL. */
+    bool (*take_announcement)(txbox_source *, txbox_announcement *);
+    void (*set_repairing)(txbox_source *, bool is_repairing);
 } txbox_source_ops;
 
 /* A driver's own sink or source begins with one of these. */

@@ -15,6 +15,7 @@ struct txbox_numbered_stream {
     txbox_stream_progress progress;
     txbox_stamp last; /* `run` is 0 until the first message; `confirmed` is kept up to date */
     uint32_t check;
+    int64_t last_sent_us;
     txbox_buffer early; /* from `early_taken` on, a flag for each number after the last confirmed */
     size_t early_taken;
     bool has_moved;
@@ -34,6 +35,8 @@ struct txbox_numbering {
     int64_t now_us;
     numbered_topic *topics;
     txbox_numbered_stream *moved;
+    numbered_topic *announced_topic; /* where the round stands; NULL between rounds */
+    size_t announced_streams;
     txbox_buffer counts; /* of txbox_partition_count, from `counts_taken` on */
     size_t counts_taken;
     bool must_be_saved;
@@ -112,9 +115,11 @@ static txbox_numbered_stream *stream_of(txbox_numbering *numbering, txbox_bytes 
 }
 
 void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
-                            int64_t confirmed)
+                            int64_t confirmed, int64_t run)
 {
-    stream_of(numbering, topic, stream)->last.confirmed = confirmed;
+    txbox_numbered_stream *found = stream_of(numbering, topic, stream);
+    found->last.confirmed = confirmed;
+    found->progress.run = run;
 }
 
 void txbox_numbering_resume_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count,
@@ -184,6 +189,7 @@ txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic,
         *header = txbox_stamp_print(&found->last, found->check, text);
     }
     txbox_buffer_add(&found->early, "", 1);
+    found->last_sent_us = numbering->now_us;
     return (txbox_serial){found, found->last.number};
 }
 
@@ -233,4 +239,37 @@ bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_prog
                stream->early.size - stream->early_taken) == NULL)
         stream->progress.least_seq = 0;
     return true;
+}
+
+static txbox_announcement announcement_of(const txbox_numbering *numbering,
+                                          const txbox_numbered_stream *stream)
+{
+    const txbox_stamp *last = &stream->last;
+    return (txbox_announcement){.origin = numbering->origin,
+                                .announced_us = numbering->now_us,
+                                .topic = txbox_bytes_of(stream->progress.topic),
+                                .stream = stream->progress.stream,
+                                .confirmed = last->confirmed,
+                                .run = stream->progress.run,
+                                .previous = last->run == stream->progress.run ? last->previous : 0,
+                                .sent_us =
+                                    last->number == last->confirmed ? stream->last_sent_us : 0};
+}
+
+bool txbox_numbering_announce(txbox_numbering *numbering, txbox_announcement *announcement)
+{
+    if (numbering->announced_topic == NULL)
+        numbering->announced_topic = numbering->topics;
+    for (numbered_topic *topic; (topic = numbering->announced_topic) != NULL;) {
+        while (numbering->announced_streams < topic->stream_count) {
+            const txbox_numbered_stream *stream = topic->streams[numbering->announced_streams++];
+            if (stream != NULL && stream->last.confirmed != 0) {
+                *announcement = announcement_of(numbering, stream);
+                return true;
+            }
+        }
+        numbering->announced_topic = topic->hh.next;
+        numbering->announced_streams = 0;
+    }
+    return false;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/broker/announcement.h"
 #include "core/broker/stamp.h"
 
 typedef struct txbox_numbering txbox_numbering;
@@ -39,7 +40,7 @@ void txbox_numbering_set_time(txbox_numbering *numbering, int64_t now_us);
 
 /* Before the stream's first message: where it was saved. */
 void txbox_numbering_resume(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
-                            int64_t confirmed);
+                            int64_t confirmed, int64_t run);
 
 /* The same for a topic's last two counts of partitions. `before` is 0 if it has had only one. */
 void txbox_numbering_resume_partitions(txbox_numbering *numbering, txbox_bytes topic, int32_t count,
@@ -69,3 +70,6 @@ void txbox_numbering_settle(txbox_numbering *numbering, txbox_serial serial, boo
 
 /* Takes the next stream that has moved since it was last taken. False if there is none. */
 bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_progress *progress);
+
+/* Takes the next stream that has a confirmed number. False ends a round of them all. */
+bool txbox_numbering_announce(txbox_numbering *numbering, txbox_announcement *announcement);

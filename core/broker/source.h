@@ -9,6 +9,8 @@
 #include "core/base/message.h"
 #include "core/base/settings.h"
 #include "core/base/waker.h"
+#include "core/broker/announcement.h"
+#include "core/broker/holder.h"
 #include "core/broker/stamp.h"
 
 /* All of it must outlive the source. */
@@ -32,7 +34,12 @@ typedef struct {
     /* Kafka's offsets come from the database, by core/broker/stored_offsets.h, and not from the
      * group. Only then are there notices, and can a partition be paused. */
     bool stores_offsets;
-    const char *group_mark; /* text that is then committed with the group's offsets; may be NULL */
+
+    /* With one, a queue or group that another holds is TXBOX_INVALID. On Kafka it goes with
+     * `stores_offsets`, and on RabbitMQ with `rabbitmq.declare`. */
+    const txbox_holder *holder;
+
+    bool hears_announcements; /* for txbox_source_take_announcement() */
 } txbox_subscription;
 
 /* Meaningful only to the source that issued it. */
@@ -88,6 +95,14 @@ void txbox_source_pause(txbox_source *source, txbox_receipt receipt, bool is_pau
 /* About how many messages the broker has for this source and has not handed over; -1 if that is
  * not known. Never waits. */
 int64_t txbox_source_backlog(txbox_source *source);
+
+/* Takes one of the announcements that polls have heard for the subscription's topics, in no order.
+ * Its topic is the subscription's. False if there is none. */
+bool txbox_source_take_announcement(txbox_source *source, txbox_announcement *announcement);
+
+/* Whether this source brings back what is deleted of RabbitMQ's exchanges and bindings. Each does
+ * until it is told otherwise, but one of a consumer's instances is enough. */
+void txbox_source_set_repairing(txbox_source *source, bool is_repairing);
 
 /* Sends the last acks and leaves, so that another instance can take over at once. */
 void txbox_source_close(txbox_source *source);

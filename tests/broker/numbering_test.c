@@ -30,7 +30,7 @@ static txbox_numbering *begin_term(int64_t now_us, int64_t saved)
     txbox_numbering *numbering = txbox_numbering_new(ORIGIN);
     txbox_numbering_set_time(numbering, now_us);
     if (saved != 0)
-        txbox_numbering_resume(numbering, TOPIC, STREAM, saved);
+        txbox_numbering_resume(numbering, TOPIC, STREAM, saved, saved);
     return numbering;
 }
 

@@ -42,7 +42,7 @@ static void start_relay(world *w)
     txbox_numbering_free(w->numbering);
     w->numbering = txbox_numbering_new(ORIGIN);
     txbox_numbering_set_time(w->numbering, w->now_us += 5000000);
-    txbox_numbering_resume(w->numbering, topic, 0, w->saved_confirmed);
+    txbox_numbering_resume(w->numbering, topic, 0, w->saved_confirmed, w->saved_confirmed);
 }
 
 static void send_one(world *w)

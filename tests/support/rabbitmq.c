@@ -139,6 +139,7 @@ static void close_witness(void *self)
         for (queue *q = r->queues; q != NULL; q = q->next)
             amqp_queue_delete(connected(r), CHANNEL, bytes(q->name), false, false);
         amqp_exchange_delete(connected(r), CHANNEL, bytes(r->exchange), false);
+        amqp_exchange_delete(connected(r), CHANNEL, bytes(textf("%s.streams", r->exchange)), false);
         amqp_connection_close(r->connection, AMQP_REPLY_SUCCESS);
     }
     disconnect(r);

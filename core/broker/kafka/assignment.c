@@ -61,8 +61,8 @@ void txbox_kafka_assignment_end(txbox_kafka_assignment *assignment)
         txbox_kafka_barrier_free(assignment->barriers[i]);
     free(assignment->partitions);
     free(assignment->barriers);
-    *assignment =
-        (txbox_kafka_assignment){assignment->subscription, assignment->client, assignment->peeker};
+    *assignment = (txbox_kafka_assignment){assignment->subscription, assignment->client,
+                                           assignment->peeker, assignment->mark};
 }
 
 /* Records come in runs, and a fetch goes through the partitions in turn. */
@@ -173,7 +173,7 @@ void txbox_kafka_assignment_commit(txbox_kafka_assignment *assignment, bool at_o
                 partition->committed = offset;
     }
     if (list->cnt > 0 && is_stored)
-        txbox_kafka_group_commit(assignment->client, list, assignment->subscription->group_mark);
+        txbox_kafka_group_commit(assignment->client, list, assignment->mark);
     else if (list->cnt > 0)
         rd_kafka_offsets_store(assignment->client->handle, list);
     rd_kafka_topic_partition_list_destroy(list);

@@ -5,12 +5,13 @@
 #include "core/broker/kafka/fetcher.h"
 #include "core/broker/kafka/partition.h"
 
-/* Starts with its first three fields set, which outlive it. A partition's stream is its place in
+/* Starts with its first four fields set, which outlive it. A partition's stream is its place in
  * `partitions`. */
 typedef struct {
     const txbox_subscription *subscription;
     const txbox_kafka_client *client;
     txbox_kafka_peeker *peeker;
+    const char *mark; /* the holder's, which is committed with the offsets */
 
     txbox_kafka_partition *partitions; /* by topic and number */
     size_t count;

@@ -3,28 +3,53 @@
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 
-/* An offset's metadata is this word, then a space and the subscription's mark if it has one. */
-#define MARK "txbox"
+/* An offset's metadata is one of these words, then a space and the holder's mark if there is one.
+ * The second is for an offset that was there before, and may still be adopted. */
+#define OURS "txbox"
+#define KEPT "txbox-kept"
 
-static void put_mark(rd_kafka_topic_partition_t *offset, const char *mark)
+static void put_mark(rd_kafka_topic_partition_t *offset, const char *word, const char *mark)
 {
-    offset->metadata = mark != NULL ? txbox_format(MARK " %s", mark) : txbox_strdup(MARK);
+    offset->metadata = *mark != '\0' ? txbox_format("%s %s", word, mark) : txbox_strdup(word);
     offset->metadata_size = strlen(offset->metadata);
 }
 
-static bool has_mark(const rd_kafka_topic_partition_t *offset)
+/* Absent if the metadata does not begin with the word. */
+static txbox_bytes mark_after(const rd_kafka_topic_partition_t *offset, const char *word)
 {
     const char *text = offset->metadata;
-    size_t size = sizeof MARK - 1;
-    return offset->metadata_size >= size && memcmp(text, MARK, size) == 0 &&
-           (offset->metadata_size == size || text[size] == ' ');
+    size_t size = strlen(word);
+    if (offset->metadata_size < size || memcmp(text, word, size) != 0 ||
+        (offset->metadata_size > size && text[size++] != ' '))
+        return (txbox_bytes){0};
+    return (txbox_bytes){text + size, offset->metadata_size - size};
+}
+
+static bool is_ours(const rd_kafka_topic_partition_t *offset)
+{
+    return mark_after(offset, OURS).data != NULL;
+}
+
+txbox_bytes txbox_kafka_group_mark(const rd_kafka_topic_partition_t *offset)
+{
+    return mark_after(offset, is_ours(offset) ? OURS : KEPT);
+}
+
+/* librdkafka leaves a partition with no offset out of a commit. */
+void txbox_kafka_group_add_marked(rd_kafka_topic_partition_list_t *offsets,
+                                  const rd_kafka_topic_partition_t *committed, const char *mark)
+{
+    rd_kafka_topic_partition_t *offset =
+        rd_kafka_topic_partition_list_add(offsets, committed->topic, committed->partition);
+    offset->offset = MAX(committed->offset, 0);
+    put_mark(offset, committed->offset < 0 || is_ours(committed) ? OURS : KEPT, mark);
 }
 
 void txbox_kafka_group_commit(const txbox_kafka_client *client,
                               rd_kafka_topic_partition_list_t *offsets, const char *mark)
 {
     for (int i = 0; i < offsets->cnt; i++)
-        put_mark(&offsets->elems[i], mark);
+        put_mark(&offsets->elems[i], OURS, mark);
     rd_kafka_commit(client->handle, offsets, true);
 }
 
@@ -60,7 +85,7 @@ static rd_kafka_resp_err_t ask(const txbox_kafka_client *client, question *what,
     rd_kafka_resp_err_t code = what(client->handle, list, wait_ms(client));
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
         code = list->elems[0].err;
-    *offset = has_mark(&list->elems[0]) ? -1 : list->elems[0].offset;
+    *offset = is_ours(&list->elems[0]) ? -1 : list->elems[0].offset;
     rd_kafka_topic_partition_list_destroy(list);
     return code;
 }

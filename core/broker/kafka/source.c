@@ -6,6 +6,7 @@
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/broker/kafka/exchange.h"
+#include "core/broker/kafka/hold.h"
 #include "core/broker/kafka/kafka.h"
 #include "core/broker/kafka/record.h"
 #include "core/broker/kafka/upkeep.h"
@@ -32,6 +33,7 @@ typedef struct {
     txbox_waker waker;
     txbox_kafka_client client;
     txbox_kafka_peeker peeker;
+    txbox_kafka_hold hold;
     rd_kafka_queue_t *events;
     txbox_kafka_fetcher fetcher;
     txbox_kafka_assignment assignment;
@@ -51,6 +53,11 @@ static void note_assigning(kafka_source *source, rd_kafka_resp_err_t code)
 
 static void take_partitions(kafka_source *source, const rd_kafka_topic_partition_list_t *partitions)
 {
+    if (source->subscription.holder != NULL &&
+        txbox_kafka_hold_take(&source->hold, partitions, &source->failure) != TXBOX_OK) {
+        rd_kafka_assign(source->client.handle, NULL);
+        return;
+    }
     txbox_kafka_assignment_begin(&source->assignment, partitions);
     note_assigning(source, txbox_kafka_assignment_fetch(&source->assignment, &source->fetcher));
     txbox_log(TXBOX_LOG_INFO, "kafka.assigned",
@@ -357,12 +364,15 @@ txbox_code txbox_kafka_source_open(txbox_source **out, const txbox_settings *set
     source->base.partition_ops = subscription->stores_offsets ? &partition_ops : NULL;
     source->subscription = *subscription;
     txbox_waker_init(&source->waker);
-    source->assignment =
-        (txbox_kafka_assignment){&source->subscription, &source->client, &source->peeker};
+    source->assignment = (txbox_kafka_assignment){&source->subscription, &source->client,
+                                                  &source->peeker, source->hold.mark};
+    source->hold = (txbox_kafka_hold){&source->client, &source->subscription};
 
     txbox_code rc = start_client(source, settings, err);
     if (rc == TXBOX_OK)
         rc = txbox_kafka_client_connect(&source->client, err);
+    if (rc == TXBOX_OK && subscription->holder != NULL)
+        rc = txbox_kafka_hold_check(&source->hold, err);
     if (rc == TXBOX_OK && subscription->stores_offsets)
         rc = txbox_kafka_peeker_open(&source->peeker, settings, &source->waker, err);
     if (rc == TXBOX_OK)

@@ -3,8 +3,20 @@
 #include "core/base/memory.h"
 #include "core/broker/stamp.h"
 
-/* A header frame opens with the class, an unused weight and the body's size. */
-enum { PREAMBLE_SIZE = 12 };
+void txbox_put_preamble(char *header, size_t body_size)
+{
+    memcpy(header, &(uint32_t){htobe32(AMQP_BASIC_CLASS << 16)}, 4);
+    memcpy(header + 4, &(uint64_t){htobe64(body_size)}, 8);
+}
+
+void txbox_add_content(txbox_link *link, uint16_t channel, txbox_bytes header, txbox_bytes body)
+{
+    txbox_link_add(link, AMQP_FRAME_HEADER, channel, header);
+    for (size_t at = 0; at < body.size; at += link->payload_max) {
+        txbox_bytes part = {body.data + at, MIN(link->payload_max, body.size - at)};
+        txbox_link_add(link, AMQP_FRAME_BODY, channel, part);
+    }
+}
 
 static const char *find_overlong(const txbox_message *msg)
 {
@@ -99,12 +111,11 @@ static txbox_bytes encode_properties(txbox_publisher *self, const txbox_message 
         .timestamp = (uint64_t)(msg->published_at_us / 1000000),
         .content_type = txbox_to_amqp(content_type),
     };
-    memcpy(self->properties, &(uint32_t){htobe32(AMQP_BASIC_CLASS << 16)}, 4);
-    memcpy(self->properties + 4, &(uint64_t){htobe64(msg->payload.size)}, 8);
-    amqp_bytes_t space = {limit - PREAMBLE_SIZE, self->properties + PREAMBLE_SIZE};
+    txbox_put_preamble(self->properties, msg->payload.size);
+    amqp_bytes_t space = {limit - TXBOX_PREAMBLE_SIZE, self->properties + TXBOX_PREAMBLE_SIZE};
     int size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties, space);
     return size < 0 ? (txbox_bytes){0}
-                    : (txbox_bytes){self->properties, PREAMBLE_SIZE + (size_t)size};
+                    : (txbox_bytes){self->properties, TXBOX_PREAMBLE_SIZE + (size_t)size};
 }
 
 const char *txbox_publisher_add(txbox_publisher *publisher, txbox_link *link,
@@ -122,10 +133,6 @@ const char *txbox_publisher_add(txbox_publisher *publisher, txbox_link *link,
     txbox_link_send(link, publisher->channel, BASIC_PUBLISH, basic_publish,
                     .exchange = amqp_cstring_bytes(publisher->exchange),
                     .routing_key = txbox_to_amqp(msg->topic), .mandatory = publisher->mandatory);
-    txbox_link_add(link, AMQP_FRAME_HEADER, publisher->channel, properties);
-    for (size_t at = 0; at < msg->payload.size; at += link->payload_max) {
-        txbox_bytes part = {msg->payload.data + at, MIN(link->payload_max, msg->payload.size - at)};
-        txbox_link_add(link, AMQP_FRAME_BODY, publisher->channel, part);
-    }
+    txbox_add_content(link, publisher->channel, properties, msg->payload);
     return NULL;
 }

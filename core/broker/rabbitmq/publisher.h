@@ -5,6 +5,13 @@
 #include "core/broker/rabbitmq/link.h"
 #include "core/broker/rabbitmq/wire.h"
 
+/* A header frame opens with the class, an unused weight and the body's size. */
+enum { TXBOX_PREAMBLE_SIZE = 12 };
+void txbox_put_preamble(char *header, size_t body_size);
+
+/* Queues the frames that follow a basic.publish. */
+void txbox_add_content(txbox_link *link, uint16_t channel, txbox_bytes header, txbox_bytes body);
+
 /* Starts with the first three set. */
 typedef struct {
     uint16_t channel;

@@ -18,9 +18,9 @@ static void rest(txbox_repairs *repairs)
     repairs->is_asking = false;
 }
 
-txbox_repairs txbox_repairs_of(txbox_topology topology)
+txbox_repairs txbox_repairs_of(txbox_topology topology, txbox_hold hold)
 {
-    txbox_repairs repairs = {topology};
+    txbox_repairs repairs = {topology, hold};
     rest(&repairs);
     return repairs;
 }
@@ -33,11 +33,13 @@ void txbox_repairs_tend(txbox_repairs *repairs, int64_t now_us)
     if (!repairs->is_open)
         txbox_link_send(topology->link, topology->channel, CHANNEL_OPEN, channel_open, {0});
     repairs->is_open = repairs->is_asking = true;
-    txbox_topology_add_routing(topology);
+    txbox_hold_add_check(repairs->hold, topology);
+    if (!repairs->only_checks_hold)
+        txbox_topology_add_routing(topology);
     txbox_topology_ask(topology->link, topology->channel, topology->queue);
 }
 
-/* A refusal does not end the source, since what is bound goes on delivering. */
+/* Any other refusal does not end the source, since what is bound goes on delivering. */
 txbox_code txbox_repairs_take_frame(txbox_repairs *repairs, const txbox_frame *frame,
                                     txbox_error *err)
 {
@@ -48,6 +50,8 @@ txbox_code txbox_repairs_take_frame(txbox_repairs *repairs, const txbox_frame *f
     } else if (txbox_frame_refusal(frame) != 0) {
         txbox_link_send(topology->link, topology->channel, CHANNEL_CLOSE_OK, channel_close_ok, 0);
         txbox_frame_error(frame, err);
+        if (txbox_hold_is_lost(repairs->hold, topology, err->text))
+            return err->code;
         if (!repairs->has_failed)
             txbox_log(TXBOX_LOG_WARN, "broker.repair_failed",
                       &(txbox_log_context){.consumer = topology->subscription->consumer},

@@ -13,6 +13,7 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/announcer.h"
 #include "core/broker/rabbitmq/assembly.h"
 #include "core/broker/rabbitmq/confirms.h"
 #include "core/broker/rabbitmq/login.h"
@@ -22,6 +23,7 @@
 
 enum {
     CHANNEL = 1,
+    ANNOUNCING_CHANNEL = 2,
     UNSENT_MAX = 1024 * 1024,
     RENEW_AFTER_US = 2 * 1000 * 1000,
     RECONNECT_US = 2 * 1000 * 1000,
@@ -40,6 +42,7 @@ typedef struct {
     txbox_publisher publisher;
     txbox_confirms confirms;
     txbox_assembly returned;
+    txbox_announcer announcer;
     bool declares, is_confirming, is_closing, was_cut;
     int64_t rejected_at_us;   /* first, on this channel; 0 if never */
     int64_t waiting_since_us; /* for the oldest pending message, or for the channel to close */
@@ -180,7 +183,10 @@ static txbox_code exchange_frames(rabbitmq_sink *self, int64_t until_us, txbox_e
         self->was_cut = rc != TXBOX_OK && blames_client(&frame);
         if (rc != TXBOX_OK || frame.type == 0)
             break;
-        rc = take_frame(self, &frame, err);
+        if (frame.channel == ANNOUNCING_CHANNEL)
+            txbox_announcer_take_frame(&self->announcer, link, &frame);
+        else
+            rc = take_frame(self, &frame, err);
     }
 
     self->base.alarm = link->is_blocked ? link->alarm : NULL;
@@ -223,6 +229,7 @@ static txbox_code reconnect(rabbitmq_sink *self, txbox_error *err)
     txbox_log(TXBOX_LOG_WARN, "broker.reconnected", NULL, "%s", err->text);
     txbox_link_free(self->link);
     self->link = link;
+    self->announcer.is_open = false;
     txbox_confirms_restart(&self->confirms, (txbox_report){.verdict = TXBOX_SENT_CUT});
     return await_channel(self, deadline_us, err);
 }
@@ -262,6 +269,9 @@ static txbox_code sink_poll(txbox_sink *sink, int64_t wait_us, txbox_report *rep
                             size_t capacity, size_t *count, txbox_error *err)
 {
     rabbitmq_sink *self = (rabbitmq_sink *)sink;
+    if (sink->numbering != NULL && self->settings.rabbitmq_declare &&
+        txbox_link_unsent(self->link) < UNSENT_MAX)
+        txbox_announcer_tend(&self->announcer, self->link, sink->numbering, self->declares);
     /* While reports are left over, nothing is read: another closure would overwrite their text. */
     *count = txbox_confirms_take(&self->confirms, reports, capacity);
     /* If this write fails, so does the next, once the reports are taken. */
@@ -298,6 +308,7 @@ txbox_code txbox_rabbitmq_sink_open(txbox_sink **sink, const txbox_settings *set
     self->base.ops = &ops;
     self->settings = *settings;
     self->declares = settings->rabbitmq_declare;
+    self->announcer = (txbox_announcer){ANNOUNCING_CHANNEL, settings->rabbitmq_exchange};
     self->publisher.channel = CHANNEL;
     self->publisher.exchange = settings->rabbitmq_exchange;
     self->publisher.mandatory = settings->rabbitmq_mandatory;

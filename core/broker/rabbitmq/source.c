@@ -7,6 +7,7 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/listener.h"
 #include "core/broker/rabbitmq/login.h"
 #include "core/broker/rabbitmq/rabbitmq.h"
 #include "core/broker/rabbitmq/repairs.h"
@@ -27,8 +28,9 @@ typedef struct {
     const txbox_subscription *subscription;
     bool may_ask; /* for the queues' counts */
     bool stands_back;
-    bool declares;
+    bool declares, listens;
     txbox_repairs repairs;
+    txbox_listener listener;
     int64_t read_at_us, ask_at_us, stragglers_at_us;
     size_t turn, count;
     txbox_shard *end;
@@ -82,6 +84,8 @@ static int64_t tend(rabbitmq_source *self, bool has_room)
     keep_up(self, has_room, now);
     if (self->declares)
         txbox_repairs_tend(&self->repairs, now);
+    if (self->listens)
+        txbox_listener_tend(&self->listener, now);
     bool asks = self->may_ask && now >= self->ask_at_us;
     bool stragglers = now >= self->stragglers_at_us, has_stragglers = false;
     if (now >= self->ask_at_us) {
@@ -110,6 +114,8 @@ static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
             rc = txbox_shard_take_frame(&self->shards[frame.channel - 1], &frame, err);
         else if (self->declares && frame.channel == self->repairs.topology.channel)
             rc = txbox_repairs_take_frame(&self->repairs, &frame, err);
+        else if (self->listens && frame.channel == self->listener.topology.channel)
+            txbox_listener_take_frame(&self->listener, &frame);
     }
     return rc;
 }
@@ -174,6 +180,16 @@ static int64_t source_backlog(txbox_source *source)
     return self->may_ask ? backlog : -1;
 }
 
+static bool source_take_announcement(txbox_source *source, txbox_announcement *announcement)
+{
+    return txbox_listener_take(&((rabbitmq_source *)source)->listener, announcement);
+}
+
+static void source_set_repairing(txbox_source *source, bool is_repairing)
+{
+    ((rabbitmq_source *)source)->repairs.only_checks_hold = !is_repairing;
+}
+
 static void source_close(txbox_source *source)
 {
     rabbitmq_source *self = (rabbitmq_source *)source;
@@ -182,6 +198,7 @@ static void source_close(txbox_source *source)
             txbox_shard_send_acks(shard, true);
         txbox_shard_free(shard);
     }
+    txbox_listener_free(&self->listener);
     txbox_link_close(self->link);
     free(self);
 }
@@ -229,10 +246,14 @@ static txbox_code declare(rabbitmq_source *self, uint16_t channel, const txbox_s
                                .queue = self->shards[0].queue.text,
                                .shards = (size_t)settings->rabbitmq_shards,
                                .subscription = self->subscription};
-    txbox_code rc = txbox_topology_declare(&topology, settings, deadline_us, err);
+    txbox_hold hold;
+    txbox_code rc = txbox_hold_declare(&hold, &topology, settings, deadline_us, err);
     topology.channel++;
-    self->repairs = txbox_repairs_of(topology);
+    self->repairs = txbox_repairs_of(topology, hold);
+    topology.channel++;
+    self->listener.topology = topology;
     self->declares = true;
+    self->listens = self->subscription->hears_announcements;
     return rc;
 }
 
@@ -254,7 +275,9 @@ static txbox_code set_up(rabbitmq_source *self, const txbox_settings *settings, 
 static rabbitmq_source *new_source(const char *queue, const txbox_settings *settings,
                                    const txbox_subscription *subscription)
 {
-    static const txbox_source_ops ops = {source_poll, source_ack, source_backlog, source_close};
+    static const txbox_source_ops ops = {
+        source_poll,         source_ack, source_backlog, source_close, source_take_announcement,
+        source_set_repairing};
     size_t shards = subscription->foreign ? 1 : (size_t)settings->rabbitmq_shards;
     size_t count = shards > 1 ? shards + 1 : 1;
     rabbitmq_source *self = txbox_alloc(1, sizeof *self + count * sizeof *self->shards);

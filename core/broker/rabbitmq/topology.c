@@ -162,6 +162,11 @@ void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char 
     add_exchange(link, channel, exchange, "topic", amqp_empty_table);
 }
 
+void txbox_topology_add_fanout(txbox_link *link, uint16_t channel, const char *exchange)
+{
+    add_exchange(link, channel, exchange, "fanout", amqp_empty_table);
+}
+
 typedef struct {
     txbox_slot_name names[TXBOX_SLOTS];
     amqp_table_entry_t entries[1 + TXBOX_SLOTS];
@@ -186,8 +191,8 @@ static void add_splitter(const txbox_topology *t, const char *splitter)
     char *fallback = txbox_format("%s.unslotted", t->queue);
     char *dead_end = txbox_format("%s.slotted", t->queue);
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("alternate-exchange", fallback)};
-    add_exchange(t->link, t->channel, fallback, "fanout", amqp_empty_table);
-    add_exchange(t->link, t->channel, dead_end, "fanout", amqp_empty_table);
+    txbox_topology_add_fanout(t->link, t->channel, fallback);
+    txbox_topology_add_fanout(t->link, t->channel, dead_end);
     add_exchange(t->link, t->channel, splitter, "headers", TXBOX_AMQP_TABLE(arguments));
 
     slot_list slots;

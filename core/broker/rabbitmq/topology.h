@@ -31,8 +31,9 @@ txbox_queue_name txbox_topology_roster(const char *queue);
  * end. */
 txbox_queue_name txbox_topology_beside(const char *name, size_t longest, const char *suffix);
 
-/* Queues a declaration of the exchange, which has no answer unless it fails. */
+/* These queue a declaration of a topic or a fanout exchange, with no answer unless it fails. */
 void txbox_topology_add_exchange(txbox_link *link, uint16_t channel, const char *exchange);
+void txbox_topology_add_fanout(txbox_link *link, uint16_t channel, const char *exchange);
 
 /* Refuses names that RabbitMQ would not take, or would take for something else. */
 txbox_code txbox_topology_check(const char *queue, const txbox_settings *settings,
