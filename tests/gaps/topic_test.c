@@ -76,12 +76,10 @@ static void more_partitions_reorder_nothing_for_a_running_consumer(fixture *f)
 {
     scene s = scene_apart(f, db_create_migrated());
     scene_start_relay(&s);
-    scene_start_consumer(&s, NULL);
-    test_db *obstacle = db_connect(s.own->url);
-    sql(obstacle, "BEGIN; LOCK entry IN SHARE MODE");
+    test_process *consumer = scene_start_consumer(&s, NULL);
+    process_freeze(consumer);
     grow_behind_a_backlog(&s);
-    wait_for_int(s.own, 6, "SELECT count(*) FROM txbox.kafka_offset");
-    sql(obstacle, "COMMIT");
+    process_thaw(consumer);
     scene_expect(&s, s.published);
 }
 
