@@ -16,6 +16,8 @@ struct txbox_numbered_stream {
     txbox_stamp last; /* `run` is 0 until the first message; `confirmed` is kept up to date */
     uint32_t check;
     int64_t last_sent_us;
+    char run_text[TXBOX_STAMP_SIZE]; /* how each stamp of the run begins */
+    size_t run_text_size;
     txbox_buffer early; /* from `early_taken` on, a flag for each number after the last confirmed */
     size_t early_taken;
     bool has_moved;
@@ -34,6 +36,7 @@ struct txbox_numbering {
     int64_t origin;
     int64_t now_us;
     numbered_topic *topics;
+    numbered_topic *recent; /* comparing its name costs less than hashing one */
     txbox_numbered_stream *moved;
     numbered_topic *announced_topic; /* where the round stands; NULL between rounds */
     size_t announced_streams;
@@ -84,12 +87,16 @@ static numbered_topic *find_topic(const txbox_numbering *numbering, txbox_bytes 
 
 static numbered_topic *topic_of(txbox_numbering *numbering, txbox_bytes name)
 {
-    numbered_topic *topic = find_topic(numbering, name);
+    numbered_topic *topic = numbering->recent;
+    if (topic != NULL && txbox_bytes_equal(name, (txbox_bytes){topic->name, topic->hh.keylen}))
+        return topic;
+    topic = find_topic(numbering, name);
     if (topic == NULL) {
         topic = txbox_alloc(1, sizeof *topic);
         topic->name = txbox_format("%.*s", (int)name.size, name.data);
         HASH_ADD_KEYPTR(hh, numbering->topics, topic->name, strlen(topic->name), topic);
     }
+    numbering->recent = topic;
     return topic;
 }
 
@@ -170,8 +177,16 @@ static void begin_run(txbox_numbered_stream *stream, int64_t first)
     stream->last.previous = stream->last.confirmed;
     stream->last.run = first;
     stream->last.number = first - 1;
+    stream->run_text_size = txbox_stamp_print_run(&stream->last, stream->check, stream->run_text);
     txbox_buffer_clear(&stream->early);
     stream->early_taken = 0;
+}
+
+static txbox_bytes stamp_next(txbox_numbered_stream *stream, char text[TXBOX_STAMP_SIZE])
+{
+    stream->last.number++;
+    memcpy(text, stream->run_text, TXBOX_STAMP_SIZE);
+    return txbox_stamp_print_rest(&stream->last, text, stream->run_text_size);
 }
 
 txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
@@ -180,13 +195,11 @@ txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic,
     txbox_numbered_stream *found = stream_of(numbering, topic, stream);
     if (found->last.run == 0)
         begin_run(found, MAX(numbering->now_us, found->last.confirmed + UNSAVED_MAX));
-    found->last.number++;
-    *header = txbox_stamp_print(&found->last, found->check, text);
+    *header = stamp_next(found, text);
     /* It takes a long run after a long pause. A new run has neither to tell of. */
     if (header->size > STAMP_MAX) {
         begin_run(found, found->last.number);
-        found->last.number++;
-        *header = txbox_stamp_print(&found->last, found->check, text);
+        *header = stamp_next(found, text);
     }
     txbox_buffer_add(&found->early, "", 1);
     found->last_sent_us = numbering->now_us;

@@ -45,7 +45,7 @@ static records read_stamped(fixture *f, const char *topic)
 }
 
 /* Applies the records as a consumer does: all of the old count, and then all of the new. */
-static void expect_growth(fixture *f, const flow *stream, int64_t first, int before, int after)
+static records expect_growth(fixture *f, const flow *stream, int64_t first, int before, int after)
 {
     records all = read_stamped(f, stream->topic);
     int64_t next[KEYS], applied = 0;
@@ -75,6 +75,7 @@ static void expect_growth(fixture *f, const flow *stream, int64_t first, int bef
         assert_true(applied > applied_before);
     }
     assert_int_equal(applied, stream->published - first);
+    return all;
 }
 
 static const char *saved_counts(fixture *f)
@@ -173,6 +174,7 @@ static void a_relay_killed_during_a_growth_reorders_nothing(fixture *f)
                                "pg_database WHERE datname = current_database())") > 0));
     process_kill(relay);
     int64_t unsaved_until = broker_count(f->broker, stream->topic);
+    int64_t killed_us = sql_int(f->db, "SELECT (extract(epoch FROM now()) * 1000000)::bigint");
     sql(locker, "ROLLBACK");
 
     relay = start_alert_relay(f);
@@ -183,7 +185,10 @@ static void a_relay_killed_during_a_growth_reorders_nothing(fixture *f)
     relay = start_alert_relay(f);
     send_some(f, stream);
     assert_int_equal(process_stop(relay), 0);
-    expect_growth(f, stream, 0, 2, 6);
+    records all = expect_growth(f, stream, 0, 2, 6);
+    /* A term's first run begins at the time. So the first relay never used the unsaved count. */
+    for (const record *r = all.items; r < all.items + all.count; r++)
+        assert_true(r->stamp.partitions == 0 || r->stamp.run > killed_us);
 }
 
 static void a_topic_made_anew_with_fewer_partitions_works_and_can_grow(fixture *f)
