@@ -61,7 +61,7 @@ INSERT INTO txbox.access VALUES
     ('call',               '',   '',     'rawd',  'r'),
     ('legacy_key',         '',   '',     'rad',   'r'),
     ('bucket',             '',   '',     'rawd',  'r'),
-    ('kafka_offset',       '',   'r',    'raw',   'rd'),
+    ('kafka_offset',       '',   '',     'raw',   'rd'),
     ('kafka_topic_version','',   '',     'raw',   'r'),
 
     ('origin',             '',   'raw',  '',      'r'),
