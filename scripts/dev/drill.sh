@@ -5,6 +5,7 @@
 #
 #   NAME           a fault from --list, three times, or one of these:
 #                    mix           a shuffled deck of faults, up to four at once
+#                    lossless      a mix in which no server loses data, so any gap is a false one
 #                    each          every fault once, alone, but node_lost and disk_full
 #                    cluster       a mix on three broker nodes
 #                    soak          a mix for 20 minutes, watching memory, descriptors and schema size

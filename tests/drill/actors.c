@@ -1,8 +1,6 @@
 /* Starting and ending the relays and consumers. */
 #include "drill.h"
 
-static const char consumer_program[] = TXBOX_TEST_PROGRAMS "/drill_consumer_program";
-
 actor *actor_of(drill *d, drill_role role, int index)
 {
     return &d->actors[(int)role * PAIR + index];
@@ -42,7 +40,7 @@ static test_process *spawn_as(drill *d, const actor *a, const char *instance)
     if (a->to_broker != NULL)
         fixture_set(&own, "TXBOX_BROKER_URL", a->to_broker->url);
     return a->role == RELAY ? start_txbox(&own, "relay")
-                            : start_program(&own, consumer_program, d->consumer, d->topic);
+                            : start_program(&own, CONSUMER_PROGRAM, d->consumer, d->topic);
 }
 
 test_process *actor_spawn(drill *d, actor *a)

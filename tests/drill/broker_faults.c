@@ -98,6 +98,7 @@ static void message_too_large(drill *d)
 static void queue_deleted(drill *d)
 {
     const char *queue = roll(d, 0, 1) ? d->consumer : textf("%s.01", d->consumer);
+    allow_gaps(d);
     writers_pause(d->writers);
     await_keys(d, 0, KEYS);
     signal_consumers(d, process_freeze);
@@ -105,7 +106,7 @@ static void queue_deleted(drill *d)
     writers_resume(d->writers);
     wait_until(is_parked_for(d, "unroutable"));
     signal_consumers(d, process_thaw);
-    await_keys(d, 0, BUSY_KEYS);
+    forbid_gaps(d);
     meanwhile(d);
 }
 

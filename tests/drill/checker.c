@@ -22,8 +22,8 @@ static bool report(drill *d)
     const json_t *counts = json_object_get(audit, "counts");
     d->messages += json_integer_value(json_object_get(audit, "messages"));
     printf("checked: %d faults, %" PRId64 " messages", d->faults, d->messages);
-    for (const char *const *kind =
-             LIST("lost", "doubled", "reordered", "phantom", "wrongly dead", "charged");
+    for (const char *const *kind = LIST("lost", "doubled", "reordered", "phantom", "wrongly dead",
+                                        "charged", "false gap");
          *kind != NULL; kind++)
         printf(", %lld %s", json_integer_value(json_object_get(counts, *kind)), *kind);
     printf("\n");
@@ -37,6 +37,7 @@ static _Noreturn void give_up(drill *d, const char *why)
     /* A failed test shows what its processes printed. */
     run_txbox(d->f, "status");
     run_txbox(d->f, "dlq", "list");
+    run_txbox(d->f, "gap", "list");
     fail_test("%s, with seed %u", why, d->plan.seed);
 }
 
@@ -71,6 +72,22 @@ int64_t await_keys(drill *d, int first_key, int keys)
     }
     writers_note_recovery(d->writers);
     return now_ms() - wait.started_ms;
+}
+
+void allow_gaps(drill *d)
+{
+    keep_outbox(d, true);
+    await_keys(d, 0, KEYS);
+    sql(d->f->db, "INSERT INTO loss_expected DEFAULT VALUES");
+}
+
+/* The markers have then shown every gap. */
+void forbid_gaps(drill *d)
+{
+    await_keys(d, 0, KEYS);
+    wait_for_int(d->f->db, 0, "SELECT count(*) FROM txbox.gaps");
+    sql(d->f->db, "DELETE FROM loss_expected");
+    keep_outbox(d, false);
 }
 
 void drill_audit(drill *d)

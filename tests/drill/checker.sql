@@ -1,5 +1,20 @@
 -- Compares what the writers committed with what the handler applied. Of txbox it reads only the
--- list of dead letters.
+-- list of dead letters, and when a gap opens.
+
+-- Has a row while a fault is losing messages.
+CREATE TABLE loss_expected ();
+CREATE TABLE false_gap (stream int, number bigint);
+
+CREATE FUNCTION note_gap() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO public.false_gap SELECT NEW.stream, NEW.promised
+    WHERE NOT EXISTS (SELECT FROM public.loss_expected);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER note_gap AFTER UPDATE ON txbox.stream_position FOR EACH ROW
+WHEN (OLD.gap_found_at IS NULL AND NEW.gap_found_at IS NOT NULL AND NOT NEW.is_new)
+EXECUTE FUNCTION note_gap();
 
 CREATE VIEW wrongly_dead AS
 SELECT convert_from(id, 'UTF8') AS id FROM txbox.parked WHERE state = 'dead'
@@ -18,13 +33,14 @@ WITH numbered AS (
                 -- Earlier audits have emptied the ledger up to `audited`.
                 WHEN type IS NULL AND number > coalesce(audited, 0) THEN 'phantom'
                 WHEN type IS NULL OR times > 1 THEN 'doubled'
-                WHEN type IN ('ordinary', 'marker') AND attempt > 1 THEN 'charged' END AS kind
+                WHEN type IN ('ordinary', 'forwards', 'marker') AND attempt > 1 THEN 'charged' END AS kind
     FROM written FULL JOIN tally USING (id, key, number) LEFT JOIN counter USING (key)
 ), ordered AS (
     SELECT id, key, number, lag(number) OVER (PARTITION BY key ORDER BY place) AS before FROM numbered)
 SELECT kind, id, key, number FROM compared WHERE kind IS NOT NULL
 UNION ALL SELECT 'reordered', id, key, number FROM ordered WHERE number < before
-UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead;
+UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead
+UNION ALL SELECT 'false gap', 'stream', stream, number FROM false_gap;
 
 -- Counts the messages and violations since the last audit. A clean one starts the ledgers afresh,
 -- so no writer may commit meanwhile.

@@ -85,6 +85,25 @@ static void a_sound_message_among_the_dead_letters_is_counted(fixture *f)
     assert_string_equal(counts(f), "{\"lost\": 1, \"wrongly dead\": 1}");
 }
 
+static void open_gap(fixture *f, int stream)
+{
+    int64_t owner = sql_int(f->db, "SELECT txbox.owner_id('consumer', 'billing')");
+    sql(f->db,
+        "SELECT txbox.add_position(%1$d, 'orders', 1, %2$d, false);"
+        "SELECT txbox.open_gap(%1$d, 'orders', 1, %2$d, 5, 1)",
+        (int)owner, stream);
+}
+
+static void a_gap_is_counted_unless_messages_were_being_lost(fixture *f)
+{
+    apply(f, "1, 2, 3");
+    sql(f->db, "INSERT INTO loss_expected DEFAULT VALUES");
+    open_gap(f, 0);
+    sql(f->db, "DELETE FROM loss_expected");
+    open_gap(f, 1);
+    assert_string_equal(counts(f), "{\"false gap\": 1}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +112,7 @@ int main(void)
         database_test(a_doubled_message_is_counted),
         database_test(a_message_doubled_after_its_audit_is_counted),
         database_test(a_reordered_message_is_counted),
+        database_test(a_gap_is_counted_unless_messages_were_being_lost),
         database_test(messages_published_before_their_lock_are_judged_by_the_ledger),
         database_test(a_message_that_nobody_committed_is_counted),
         database_test(an_attempt_spent_on_a_sound_message_is_counted),

@@ -25,6 +25,12 @@ static txbox_outcome apply(txbox_tx *tx, const txbox_message *msg, void *user)
         txbox_message_id(msg), txbox_message_key(msg), number, txbox_message_type(msg), attempt);
     if (is(msg, "marker"))
         txbox_exec(tx, "INSERT INTO marker VALUES ($1, $2)", txbox_message_key(msg), number);
+    if (is(msg, "forwards"))
+        txbox_publish(
+            tx, &(txbox_outgoing){
+                    .topic = txbox_rows_text(txbox_query(tx, "SELECT name FROM next_topic"), 0, 0),
+                    .key = txbox_message_key(msg),
+                    .type = "forwarded"});
     if (is(msg, "sql_error") && attempt < 2)
         txbox_exec(tx, "SELECT fail()");
     if (is(msg, "retries") && attempt < 3)
@@ -38,9 +44,17 @@ static txbox_outcome apply(txbox_tx *tx, const txbox_message *msg, void *user)
     return TXBOX_DONE;
 }
 
+static txbox_outcome follow(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    txbox_exec(tx, "INSERT INTO followed (id, type) VALUES ($1, $2)", txbox_message_id(msg),
+               txbox_message_type(msg));
+    return TXBOX_DONE;
+}
+
 int main(int argc, char **argv)
 {
     txbox_consumer *consumer = txbox_consumer_new(argv[1]);
-    txbox_consumer_on(consumer, argv[2], apply, NULL);
+    txbox_consumer_on(consumer, argv[2], getenv("DRILL_FOLLOWS") != NULL ? follow : apply, NULL);
     return txbox_consumer_main(consumer, argc - 2, argv + 2);
 }

@@ -45,14 +45,7 @@ static void backends_terminated(drill *d)
     meanwhile(d);
 }
 
-static void move_to(drill *d, test_server *server)
-{
-    output_of(process_run(LIST("rm", "-r", server_file(d->f->db_server, "data")), NULL, NULL));
-    d->f->db_server = server;
-    drill_redirect(d, server);
-}
-
-/* The standby is synchronous: a failover that loses commits is beyond the promises. */
+/* The standby is synchronous: a failover that loses writers' commits is beyond the promises. */
 static void standby_promoted(drill *d)
 {
     test_server *standby = drill_start_postgres("--standby-of", d->f->db_server->dir);
@@ -62,32 +55,23 @@ static void standby_promoted(drill *d)
     await_keys(d, 0, BUSY_KEYS);
     server_do(d->f->db_server, "crash");
     server_do(standby, "promote");
-    move_to(d, standby);
+    drill_move_to(d, standby);
     meanwhile(d);
 }
 
-/* Into a new cluster, whose transaction ids start again, with messages in flight. */
+/* With messages in flight. */
 static void dump_restored(drill *d)
 {
-    const char *script =
-        "set -o pipefail; pg_dump --create \"$1\" | psql -Xq -v ON_ERROR_STOP=1 \"$2\"";
-    const char *name = d->f->db->name;
-    test_server *target = drill_start_postgres(NULL, NULL);
-    sql(db_connect(target->url), "CREATE ROLE %s LOGIN", name);
-
     proxy_cut(d->to_database);
     for (int i = 0; i < ACTORS; i++)
         proxy_cut(d->actors[i].to_database);
     /* A commit that was on its way must not land after the dump has begun. */
     wait_for_int(db_connect(d->f->db_server->url), 0,
                  "SELECT count(*) FROM pg_stat_activity WHERE usename = '%s' AND state <> 'idle'",
-                 name);
-    output_of(process_run(LIST("bash", "-c", script, "restore",
-                               url_with_path(d->f->db_server->url, name), target->url),
-                          NULL, NULL));
+                 d->f->db->name);
+    test_server *copy = drill_copy_database(d);
     server_do(d->f->db_server, "crash");
-    move_to(d, target);
-    d->f->db->superuser_url = url_with_port(url_with_path(target->url, name), d->to_database->port);
+    drill_move_to(d, copy);
     meanwhile(d);
 }
 

@@ -11,7 +11,9 @@
 enum { BUSY_KEYS = 500, QUIET_KEYS = 10, KEYS = BUSY_KEYS + QUIET_KEYS };
 
 typedef enum { RELAY, CONSUMER, ROLES } drill_role;
-enum { PAIR = 2, ACTORS = ROLES * PAIR, NODES = 3 };
+enum { PAIR = 2, ACTORS = ROLES * PAIR, NODES = 3, PARTITIONS = 4 };
+
+#define CONSUMER_PROGRAM TXBOX_TEST_PROGRAMS "/drill_consumer_program"
 
 /* What a rig has, and what a fault needs. */
 enum {
@@ -45,6 +47,7 @@ typedef struct {
     drill_plan plan;
     const char *topic, *consumer, *disk;
     test_proxy *to_database; /* for the writers and the drill itself */
+    int partitions;
     test_server *nodes[NODES];
     actor actors[ACTORS];
     struct writers *writers;
@@ -62,8 +65,15 @@ drill *drill_start(fixture *f, drill_plan plan);
 /* Loads workload.sql and checker.sql. */
 void drill_create_tables(test_db *db);
 test_server *drill_start_postgres(const char *option, const char *value);
-/* Leads everybody to another PostgreSQL server, as a floating address would. */
-void drill_redirect(drill *d, const test_server *server);
+/* Leads everybody to another PostgreSQL server, as a floating address would. The last is down. */
+void drill_move_to(drill *d, test_server *server);
+
+/* Restores a dump into a new cluster, whose transaction ids start again. */
+test_server *drill_copy_database(drill *d);
+
+/* Suspends the drill's short `relay.keep`, or ends that. */
+void keep_outbox(drill *d, bool keeps);
+
 /* From `low` to `high`, by the seed. */
 int roll(drill *d, int low, int high);
 
@@ -101,6 +111,10 @@ void writers_note_recovery(struct writers *w);
 void write_to_keys(drill *d, int first_key, int keys, const char *type);
 /* Waits until all that is committed for these keys is applied. Returns how long that took. */
 int64_t await_keys(drill *d, int first_key, int keys);
+/* Around a fault that loses messages. At any other time, a gap is a false one. */
+void allow_gaps(drill *d);
+void forbid_gaps(drill *d);
+
 /* Drains, and fails on any violation. */
 void drill_audit(drill *d);
 int64_t count_dead_letters(drill *d);
@@ -126,6 +140,7 @@ typedef struct {
     int seconds;      /* 0 for no limit */
     bool quick_only;  /* each quick fault once, and no slow one */
     bool singly;      /* no overlaps */
+    bool is_lossless; /* none of recovery_faults, so that every gap is a false one */
     bool soak;        /* samples the elders' vitals */
     const char *only; /* a fault's name, or NULL */
 } drill_schedule;

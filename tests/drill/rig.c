@@ -35,11 +35,41 @@ test_server *drill_start_postgres(const char *option, const char *value)
                              "autovacuum_naptime=5s", option, value));
 }
 
-void drill_redirect(drill *d, const test_server *server)
+void drill_move_to(drill *d, test_server *server)
 {
+    output_of(process_run(LIST("rm", "-r", server_file(d->f->db_server, "data")), NULL, NULL));
+    d->f->db_server = server;
     proxy_redirect(d->to_database, url_port(server->url));
     for (int i = 0; i < ACTORS; i++)
         proxy_redirect(d->actors[i].to_database, url_port(server->url));
+    PQreset(d->f->db->conn);
+}
+
+test_server *drill_copy_database(drill *d)
+{
+    const char *script =
+        "set -o pipefail; pg_dump --create \"$1\" | psql -Xq -v ON_ERROR_STOP=1 \"$2\"";
+    const char *name = d->f->db->name;
+    test_server *copy = drill_start_postgres(NULL, NULL);
+    sql(db_connect(copy->url), "CREATE ROLE %s LOGIN", name);
+    output_of(process_run(
+        LIST("bash", "-c", script, "restore", url_with_path(d->f->db_server->url, name), copy->url),
+        NULL, NULL));
+    return copy;
+}
+
+void keep_outbox(drill *d, bool keeps)
+{
+    if (!keeps) {
+        txbox_output(d->f, "config", "unset", "relay.keep");
+        return;
+    }
+    txbox_output(d->f, "config", "set", "relay.keep", "1h");
+    const char *since = sql_text(d->f->db, "SELECT now()");
+    wait_for_int(
+        d->f->db, PAIR,
+        "SELECT count(*) FROM txbox.instance WHERE consumer IS NULL AND previous_seen_at > '%s'",
+        since);
 }
 
 static void unmount(void *path)
@@ -111,7 +141,7 @@ static void start_broker(drill *d)
     f->broker = broker_open(f->broker_server->url);
     if (is_cluster && !is_kafka)
         fixture_set(f, "TXBOX_BROKER_URL", start_rabbitmq_cluster(d));
-    d->topic = broker_new_consumer_topic(f->broker, 4);
+    d->topic = broker_new_consumer_topic(f->broker, d->partitions = PARTITIONS);
     d->consumer = broker_new_consumer(f->broker);
     if (is_cluster)
         return;

@@ -40,6 +40,7 @@ static int choose_schedule(const char *name)
         return one->needs | NO_ELDERS;
     }
     schedule.singly = strcmp(name, "each") == 0;
+    schedule.is_lossless = strcmp(name, "lossless") == 0;
     schedule.soak = strcmp(name, "soak") == 0;
     if (schedule.soak && schedule.seconds == 0)
         schedule.seconds = SOAK_S;
@@ -47,7 +48,7 @@ static int choose_schedule(const char *name)
         return 0;
     if (strcmp(name, "cluster") == 0)
         return THREE_NODES | NO_ELDERS;
-    return schedule.singly || strcmp(name, "mix") == 0 ? NO_ELDERS : -1;
+    return schedule.singly || schedule.is_lossless || strcmp(name, "mix") == 0 ? NO_ELDERS : -1;
 }
 
 int main(int argc, char **argv)

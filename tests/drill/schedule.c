@@ -21,7 +21,8 @@ typedef struct {
 const fault *fault_at(int index)
 {
     static const fault *const tables[] = {process_faults, step_faults,    database_faults,
-                                          broker_faults,  network_faults, operator_faults};
+                                          broker_faults,  network_faults, operator_faults,
+                                          recovery_faults};
     for (size_t i = 0; i < sizeof tables / sizeof(const fault *); i++)
         for (const fault *one = tables[i]; one->name != NULL; one++)
             if (index-- == 0)
@@ -48,9 +49,18 @@ void meanwhile(drill *d)
     d->faults++;
 }
 
+static bool is_recovery_fault(const fault *one)
+{
+    const fault *other = recovery_faults;
+    while (other->name != NULL && other != one)
+        other++;
+    return other == one;
+}
+
 static int copies_of(const drill *d, const fault *one, const drill_schedule *schedule)
 {
-    if ((one->needs & d->plan.rig) != one->needs)
+    if ((one->needs & d->plan.rig) != one->needs ||
+        (schedule->is_lossless && is_recovery_fault(one)))
         return 0;
     if (schedule->only != NULL)
         return strcmp(one->name, schedule->only) == 0;

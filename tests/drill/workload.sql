@@ -10,6 +10,10 @@ CREATE TABLE applied (place bigserial, id text, key int, number bigint, type tex
 -- A marker follows all else of its key, so its arrival shows that the key has caught up.
 CREATE TABLE marker (key int, number bigint);
 
+-- Where the handler passes on messages of the type 'forwards', and what a further consumer gets.
+CREATE TABLE next_topic (name text);
+CREATE TABLE followed (place bigserial, id text, type text);
+
 -- While this has a row, the handler cannot take messages of the types 'poison' and 'fatal'.
 CREATE TABLE bug ();
 
