@@ -10,6 +10,7 @@ from typing import Any
 
 from .contest import Contest, Goal
 from .goals import GOALS
+from .release import BESIDE_RELEASE
 from .rig import Failure, Rig, say
 from .wide import WIDE
 
@@ -25,11 +26,12 @@ def parse() -> tuple[argparse.Namespace, list[Goal]]:
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be above 0")
 
-    goals = [] if options.names else GOALS
+    goals = [] if options.names else GOALS + BESIDE_RELEASE
+    known = GOALS + BESIDE_RELEASE + WIDE
     for name in options.names:
-        matches = WIDE if name == "wide" else [g for g in GOALS + WIDE if fnmatch(g.name, name)]
+        matches = WIDE if name == "wide" else [g for g in known if fnmatch(g.name, name)]
         if not matches:
-            parser.error(f"there is no '{name}', only: " + " ".join(g.name for g in GOALS + WIDE))
+            parser.error(f"there is no '{name}', only: " + " ".join(g.name for g in known))
         goals += matches
     return options, goals
 

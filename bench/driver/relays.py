@@ -14,10 +14,11 @@ class Relay:
 
     outbox = "txbox"
     wal_level = "replica"
+    program = TXBOX
 
     def create(self, db: Database, tables: int) -> None:
         if self.outbox == "txbox":
-            db.migrate()
+            db.migrate(self.program)
         db.load(self.outbox, tables=tables)
         db.load("writer")
 
@@ -29,7 +30,7 @@ class Relay:
             db.sql(f"CALL fill({load.count}, {load.keys}, {load.size})", "VACUUM ANALYZE")
 
         schema = texts_in("schema") if self.outbox == "txbox" else self.outbox
-        recipe = (schema, tables, load.count, load.keys, load.size)
+        recipe = (schema, self.program, tables, load.count, load.keys, load.size)
         return rig.prepared(recipe, make, self.wal_level)
 
     def backlog(self, rig: Rig, load: Load, settings: Settings) -> ContextManager[Database]:
@@ -38,7 +39,7 @@ class Relay:
     @contextmanager
     def started(self, rig: Rig, db: Database, load: Load, settings: Settings) -> Iterator[int]:
         """Gives the id of the process."""
-        with running(TXBOX, "relay", env=rig.txbox_settings(db, load)) as process:
+        with running(self.program, "relay", env=rig.txbox_settings(db, load)) as process:
             yield process.pid
 
 

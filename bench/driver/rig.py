@@ -83,7 +83,7 @@ def pairs(settings: Settings) -> list[str]:
 
 
 def texts_in(folder: str) -> list[str]:
-    return [path.read_text() for path in sorted(Path(folder).iterdir())]
+    return [path.read_text() for path in sorted(Path(folder).rglob("*.sql"))]
 
 
 def wait_until(what: str, condition: Callable[[], object]) -> None:
@@ -114,8 +114,8 @@ class Database:
         run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file=bench/sql/{script}.sql",
             *(f"--set={pair}" for pair in pairs(variables)), self.url)
 
-    def migrate(self) -> None:
-        run(TXBOX, "migrate", env={"TXBOX_DATABASE_URL": self.url})
+    def migrate(self, program: str = TXBOX) -> None:
+        run(program, "migrate", env={"TXBOX_DATABASE_URL": self.url})
 
     def sibling(self, name: str) -> "Database":
         return Database(f"{self.url.rpartition('/')[0]}/{name}")

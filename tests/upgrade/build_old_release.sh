@@ -1,25 +1,15 @@
 #!/bin/bash
 # Builds txbox 0.1.0 from the git history, once, and ledger_program.c against it.
 # Prints the folder that holds `txbox` and `ledger`.
-source "$(dirname "$0")/../../scripts/lib/base.sh"
+source "$(dirname "$0")/../../scripts/lib/release.sh"
 
-commit=7375eb9
 ledger=$checkout/tests/upgrade/ledger_program.c
-release=$cache/release-$commit
+release=$cache/release-$released_commit
 programs=$release/programs-$(sha256sum <"$ledger" | cut -c1-12)
 
-# In a container, the checkout often belongs to another user.
-in_checkout() {
-    git -c safe.directory="$checkout" -C "$checkout" "$@"
-}
-
 build_release() {
-    in_checkout cat-file -e "$commit^{commit}" ||
-        die "the upgrade tests need commit $commit, which is txbox 0.1.0; run them in a git clone" \
-            "with the whole history (git fetch --unshallow)"
     rm -rf "$release"
-    mkdir -p "$release/source"
-    in_checkout archive "$commit" | tar -x -C "$release/source"
+    unpack_release "$release/source"
     cmake -S "$release/source" -B "$release/build" -G Ninja -DCMAKE_BUILD_TYPE=None \
         -DCMAKE_C_FLAGS=-O0 -DTXBOX_INSTALL=OFF -DTXBOX_EXAMPLES=OFF
     ninja -C "$release/build" -j "$(nproc)" txbox_cli libtxbox.so
