@@ -171,21 +171,28 @@ txbox_code txbox_routes_pause(txbox_db *db, txbox_route_change change, bool paus
     return commit(db, NULL, err);
 }
 
-txbox_code txbox_routes_rewind(txbox_db *db, txbox_route_change change, int64_t since_us,
-                               int64_t *oldest_us, txbox_error *err)
+txbox_code txbox_routes_plan_rewind(txbox_db *db, const txbox_rewind *rewind, json_t **plan,
+                                    txbox_error *err)
 {
     int64_t id = 0;
-    if (find(db, change.name, &id, err) != TXBOX_OK)
+    if (find(db, rewind->change.name, &id, err) != TXBOX_OK)
         return err->code;
-    begin(db, "rewind", change, NULL);
-    txbox_db_queue(db, "SELECT txbox.rewind_route($1, timestamptz 'epoch' + $2 * interval '1 us')",
-                   id, since_us);
-    PGresult *rows;
-    if (commit(db, &rows, err) != TXBOX_OK)
+    txbox_db_set_deadline(db, txbox_now_ms() + CHANGE_TIMEOUT_MS);
+    txbox_code rc =
+        txbox_db_query_json(db, plan, err, sql_plan_rewind, id, rewind->since_us, rewind->topic);
+    txbox_db_set_deadline(db, 0);
+    return rc;
+}
+
+txbox_code txbox_routes_rewind(txbox_db *db, const txbox_rewind *rewind, txbox_error *err)
+{
+    int64_t id = 0;
+    if (find(db, rewind->change.name, &id, err) != TXBOX_OK)
         return err->code;
-    *oldest_us = txbox_row_time_us(rows, 0, 0);
-    PQclear(rows);
-    return TXBOX_OK;
+    begin(db, "rewind", rewind->change, rewind->topic);
+    txbox_db_queue(db, "SELECT txbox.rewind_route($1, txbox.start_of($2), $3)", id,
+                   rewind->since_us, rewind->topic);
+    return commit(db, NULL, err);
 }
 
 txbox_code txbox_routes_remove(txbox_db *db, txbox_route_change change, bool discards,

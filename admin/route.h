@@ -27,9 +27,17 @@ txbox_code txbox_routes_set(txbox_db *db, txbox_route_change change, const char 
 txbox_code txbox_routes_pause(txbox_db *db, txbox_route_change change, bool paused,
                               txbox_error *err);
 
-/* `oldest_us` is when the oldest kept message was published; 0 if none is kept. */
-txbox_code txbox_routes_rewind(txbox_db *db, txbox_route_change change, int64_t since_us,
-                               int64_t *oldest_us, txbox_error *err);
+typedef struct {
+    txbox_route_change change;
+    int64_t since_us;  /* 0 for all that is kept */
+    const char *topic; /* NULL for all */
+} txbox_rewind;
+
+/* {"oldest_age": seconds or null, "risks": rows of txbox.rewind_risks()}. Caller frees. */
+txbox_code txbox_routes_plan_rewind(txbox_db *db, const txbox_rewind *rewind, json_t **plan,
+                                    txbox_error *err);
+
+txbox_code txbox_routes_rewind(txbox_db *db, const txbox_rewind *rewind, txbox_error *err);
 
 /* Unless it `discards`, it refuses a route that has unsent messages. */
 txbox_code txbox_routes_remove(txbox_db *db, txbox_route_change change, bool discards,

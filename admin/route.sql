@@ -12,6 +12,11 @@ SELECT json_build_object(
 INSERT INTO txbox.audit (author, action, why, selection, letters)
 VALUES ($1, 'route ' || $2, $3, concat_ws(' ', $4::text, $5::text), 0);
 
+-- name: plan_rewind
+SELECT json_build_object(
+    'oldest_age', (SELECT floor(extract(epoch FROM now() - min(oldest)))::bigint FROM txbox.segments),
+    'risks', ARRAY(SELECT to_json(risk) FROM txbox.rewind_risks($1, txbox.start_of($2), $3) risk));
+
 -- name: remove_route
 -- A removal that is refused leaves no entry in the audit trail.
 WITH removal AS (SELECT txbox.remove_route($1, $2) AS unsent),

@@ -37,7 +37,9 @@ routes AS MATERIALIZED (
     JOIN owners ON owners.id = routes.owner),
 consumers AS (
     SELECT name,
-           CASE WHEN running.instances = 0 THEN 'down'
+           CASE WHEN running.instances = 0 AND (SELECT NOT bool_or(has_start) FROM txbox.subscription
+                                                WHERE owner = owners.id) THEN 'added'
+                WHEN running.instances = 0 THEN 'down'
                 WHEN paused THEN 'paused'
                 WHEN name IN (SELECT consumer FROM txbox.gaps WHERE state <> 'filling') THEN 'gap'
                 WHEN running.are_troubled THEN 'outage'
@@ -83,6 +85,12 @@ problems (rank, text) AS (
     FROM gaps
     UNION ALL
     SELECT 1, format('No relay leads route %s.', name) FROM routes WHERE state = 'no relay'
+    UNION ALL
+    SELECT 3, format('Consumer %s was added, and has not started yet. Start it, or retire it.', name)
+    FROM consumers WHERE state = 'added'
+    UNION ALL
+    SELECT DISTINCT 1, format('The reset of consumer %s is not finished. If it was interrupted, run it again.', name)
+    FROM txbox.subscription JOIN owners ON owners.id = owner WHERE is_resetting
     UNION ALL
     SELECT 1, format('Consumer %s has no running instance.', name) FROM consumers WHERE state = 'down'
     UNION ALL

@@ -34,6 +34,8 @@ typedef struct {
     cli_run run;
 } cli_command;
 
+#define CLI_DRY_RUN_FLAG(value) \
+    ((txbox_flag){"dry-run", NULL, "Change nothing; say what would.", value})
 #define CLI_JSON_FLAG(value) ((txbox_flag){"json", NULL, "Print one JSON object a line.", value})
 #define CLI_WHY_FLAG(value) ((txbox_flag){"why", "TEXT", "A reason, for the record.", value})
 #define CLI_YES_FLAG(value) ((txbox_flag){"yes", NULL, "Do not ask first.", value})

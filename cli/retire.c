@@ -9,7 +9,7 @@ txbox_code cli_retire(cli_context *cli)
     txbox_retirement retirement = {0};
     const char *yes = NULL, *forget = NULL;
     const txbox_flag flags[] = {
-        {"forget", NULL, "Also delete its claims, and its record of calls.", &forget},
+        {"forget", NULL, "Also delete its claims, positions and record of calls.", &forget},
         CLI_YES_FLAG(&yes),
         CLI_WHY_FLAG(&retirement.why),
         {0},

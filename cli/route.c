@@ -3,6 +3,8 @@
 #include "cli/command.h"
 #include "cli/table.h"
 #include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/base/name.h"
 #include "core/base/text.h"
 #include "core/base/timestamp.h"
 
@@ -164,39 +166,61 @@ static txbox_code resume_route(cli_context *cli)
     return set_paused(cli, syntax, false);
 }
 
+static txbox_code describe_rewind(cli_context *cli, const txbox_rewind *rewind)
+{
+    json_t *plan = NULL, *risk;
+    if (txbox_routes_plan_rewind(cli->db, rewind, &plan, &cli->error) != TXBOX_OK)
+        return cli->error.code;
+    int64_t oldest_age = cli_number(plan, "oldest_age");
+    if (json_is_null(json_object_get(plan, "oldest_age")))
+        cli_remark("The outbox keeps no message, so none will be sent again.");
+    else if (txbox_wall_us() - oldest_age * 1000000 > rewind->since_us)
+        cli_remark("The oldest message that the outbox keeps is %" PRId64 " s old.", oldest_age);
+    size_t i;
+    json_array_foreach (json_object_get(plan, "risks"), i, risk)
+        cli_remark("Consumer %s could apply old messages of topic %s over newer ones: %s.",
+                   cli_text(risk, "consumer"), cli_text(risk, "topic"), cli_text(risk, "reason"));
+    cli_remark("Consumers in other databases, and readers that are not txbox, cannot be seen from "
+               "here. Any that has no record of a message applies it after newer ones.");
+    json_decref(plan);
+    return TXBOX_OK;
+}
+
 static txbox_code rewind_route(cli_context *cli)
 {
-    txbox_route_change change = {0};
-    const char *to = NULL;
+    txbox_rewind rewind = {0};
+    const char *to = NULL, *dry_run = NULL;
     const txbox_flag flags[] = {
         {"to", "WHEN", "start, a time ago such as 30m, or a time such as 2027-01-31T22:00Z.", &to},
-        CLI_WHY_FLAG(&change.why),
+        {"topic", "TOPIC", "Only this topic.", &rewind.topic},
+        CLI_DRY_RUN_FLAG(&dry_run),
+        CLI_WHY_FLAG(&rewind.change.why),
         {0},
     };
     const txbox_syntax syntax = {
         .usage = "txbox route rewind NAME --to WHEN [FLAGS]",
         .about = "Sends again what was published since then, as far as the outbox still keeps it.\n"
-                 "Ids stay the same, so consumers skip what they have applied.",
-        .examples = "  txbox route rewind default --to 30m --why 'the topic was deleted'\n",
+                 "Every reader gets it, after newer messages, so this first says whom it could\n"
+                 "reorder. For what a consumer missed, see `txbox gap` and `txbox consumer reset`.",
+        .examples = "  txbox route rewind default --to 30m --topic orders --dry-run\n"
+                    "  txbox route rewind audit --to start --why 'a new archive'\n",
         .flags = flags,
     };
-    if (!begin(cli, syntax, &change))
+    if (!begin(cli, syntax, &rewind.change))
         return cli->error.code;
     if (to == NULL)
         return txbox_error_set(&cli->error, TXBOX_INVALID, "give --to start, or --to and a time");
-    int64_t since_us = 0, oldest_us = 0;
     if (strcasecmp(to, "start") != 0 &&
-        txbox_timestamp_parse_past(to, &since_us, &cli->error) != TXBOX_OK)
+        txbox_timestamp_parse_past(to, &rewind.since_us, &cli->error) != TXBOX_OK)
         return txbox_error_wrap(&cli->error, "--to");
-    if (txbox_routes_rewind(cli->db, change, since_us, &oldest_us, &cli->error) != TXBOX_OK)
+    rewind.since_us = MAX(rewind.since_us, 0);
+    if ((rewind.topic != NULL &&
+         txbox_name_check("the topic", rewind.topic, TXBOX_TOPIC_MAX, &cli->error) != TXBOX_OK) ||
+        describe_rewind(cli, &rewind) != TXBOX_OK ||
+        (dry_run == NULL && txbox_routes_rewind(cli->db, &rewind, &cli->error) != TXBOX_OK))
         return cli->error.code;
-
-    cli_remark("Rewound route %s.", change.name);
-    if (oldest_us == 0)
-        cli_remark("The outbox keeps no message, so none will be sent again.");
-    else if (oldest_us > since_us)
-        cli_remark("The oldest message that the outbox keeps is %" PRId64 " s old.",
-                   (txbox_wall_us() - oldest_us) / 1000000);
+    cli_remark("%s route %s.", dry_run != NULL ? "A dry run: it would rewind" : "Rewound",
+               rewind.change.name);
     return TXBOX_OK;
 }
 

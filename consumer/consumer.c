@@ -4,23 +4,9 @@
 #include "consumer/guard/guard.h"
 #include "core/base/identity.h"
 #include "core/base/memory.h"
+#include "core/base/name.h"
 #include "core/base/setting_table.h"
-
-enum { CONSUMER_NAME_MAX = 200, TOPIC_MAX = 249 };
-
-static const char NAME_CHARACTERS[] =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-
-static txbox_code check_name(const char *what, const char *name, size_t limit, txbox_error *err)
-{
-    size_t size = strlen(name);
-    if (size > 0 && size <= limit && strspn(name, NAME_CHARACTERS) == size)
-        return TXBOX_OK;
-    return txbox_error_set(err, TXBOX_INVALID,
-                           "%s \"%.80s\" must be 1 to %zu letters, digits, dots, dashes or "
-                           "underscores",
-                           what, name, limit);
-}
+#include "core/base/start.h"
 
 static char *copy_or_empty(const char *text)
 {
@@ -52,6 +38,7 @@ void txbox_consumer_free(txbox_consumer *consumer)
     txbox_options_free(consumer->options);
     free(consumer->handlers);
     free(consumer->topics);
+    free(consumer->starts_us);
     free(consumer->first_name);
     free(consumer->name);
     free(consumer);
@@ -102,7 +89,8 @@ void txbox_handler_set_name(txbox_handler *handler, const char *name)
     free(handler->name);
     handler->name = copy_or_empty(name);
     if (handler->consumer->mistake.code == TXBOX_OK)
-        check_name("the handler name", handler->name, TOPIC_MAX, &handler->consumer->mistake);
+        txbox_name_check("the handler name", handler->name, TXBOX_TOPIC_MAX,
+                         &handler->consumer->mistake);
 }
 
 void txbox_consumer_on_worker(txbox_consumer *consumer, void *(*start)(void *user),
@@ -150,7 +138,7 @@ txbox_settings *txbox_consumer_lane_settings(const txbox_consumer *consumer)
 
 static txbox_code check_handler(const txbox_handler *handler, txbox_error *err)
 {
-    if (check_name("the topic", handler->topic, TOPIC_MAX, err) != TXBOX_OK)
+    if (txbox_name_check("the topic", handler->topic, TXBOX_TOPIC_MAX, err) != TXBOX_OK)
         return err->code;
     if (handler->handle == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "handler %s has no function", handler->name);
@@ -191,11 +179,14 @@ static txbox_code check_settings(const txbox_consumer *consumer, txbox_error *er
     txbox_settings settings;
     txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
     const char *topic = settings.dead_letter_topic;
-    if (topic != NULL && check_name("dead_letter.topic", topic, TOPIC_MAX, err) != TXBOX_OK)
+    if (topic != NULL &&
+        txbox_name_check("dead_letter.topic", topic, TXBOX_TOPIC_MAX, err) != TXBOX_OK)
         return err->code;
     if (topic != NULL && has_topic(consumer, topic))
         return txbox_error_set(err, TXBOX_INVALID,
                                "dead_letter.topic is %s, which this consumer reads", topic);
+    if (txbox_start_parse(settings.consumer_start, &(txbox_start){0}, err) != TXBOX_OK)
+        return txbox_error_wrap(err, "consumer.start");
     return txbox_identity_check_settings(&settings, err);
 }
 
@@ -207,7 +198,7 @@ txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err)
         *err = consumer->mistake;
         return err->code;
     }
-    txbox_code rc = check_name("the consumer name", consumer->name, CONSUMER_NAME_MAX, err);
+    txbox_code rc = txbox_consumer_name_check(consumer->name, err);
     if (rc == TXBOX_OK)
         rc = check_handlers(consumer, err);
     if (rc == TXBOX_OK)

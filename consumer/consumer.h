@@ -51,6 +51,7 @@ struct txbox_consumer {
     char *first_name;      /* as registered before any rename; NULL until then */
     bool has_legacy_keys;  /* it makes calls, and ran under 0.1 */
     txbox_holder holder;   /* set once it has registered */
+    int64_t *starts_us;    /* by topic: earlier messages are not for it; NULL until admitted */
     atomic_bool is_stopping;
     txbox_waker waker; /* of the thread that runs it */
 };
@@ -65,5 +66,5 @@ txbox_code txbox_consumer_prepare(txbox_consumer *consumer, txbox_error *err);
 /* Each handler's settings by its index, and then the process's. Caller frees. */
 txbox_settings *txbox_consumer_lane_settings(const txbox_consumer *consumer);
 
-/* The name from which call keys and ids derive, so that a rename keeps them. */
+/* The name of its queue or group, and behind its call keys and ids, so that a rename keeps them. */
 const char *txbox_consumer_first_name(const txbox_consumer *consumer);

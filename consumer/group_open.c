@@ -106,10 +106,10 @@ static void queue_opening(const txbox_group *group, opening *o)
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
     txbox_pipeline_queue(
         pipeline, TXBOX_BY_TXBOX,
-        "SELECT pg_backend_pid(), txbox.begin_group($1, $2, $3), txbox.incarnation()",
+        "SELECT pg_backend_pid(), txbox.begin_group($1, $2, $3), txbox.incarnation_of($4)",
         txbox_schema_version(),
         TXBOX_GROUP_BUDGET_MS + group->settings->attempt_timeout_ms + SLACK_MS,
-        TXBOX_SHARED_LOCK_TIMEOUT);
+        TXBOX_SHARED_LOCK_TIMEOUT, (int64_t)group->session->consumer->owner);
     txbox_pipeline_keep(pipeline, &o->begun);
     queue_locks(group, o);
     if (group->session->consumer->records_calls || group->session->consumer->has_legacy_keys)
@@ -176,7 +176,8 @@ static txbox_code check_incarnation(txbox_group *group, int64_t incarnation)
         if (read_in != 0 && read_in != incarnation) {
             group->culprit = TXBOX_BY_TXBOX;
             return txbox_error_set(&group->error, TXBOX_UNAVAILABLE,
-                                   "the database has restarted, failed over or been restored");
+                                   "the database has restarted, failed over or been restored, "
+                                   "or the consumer was reset");
         }
     }
     return TXBOX_OK;

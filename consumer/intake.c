@@ -323,7 +323,7 @@ txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err)
     in->workers_health = txbox_health_new("workers");
     in->tracker = txbox_tracker_new(consumer, in->settings);
     in->holder = consumer->holder;
-    in->subscription = (txbox_subscription){.consumer = consumer->name,
+    in->subscription = (txbox_subscription){.consumer = txbox_consumer_first_name(consumer),
                                             .topics = consumer->topics,
                                             .topic_count = consumer->topic_count,
                                             .waker = &consumer->waker,

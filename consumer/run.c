@@ -1,12 +1,13 @@
 /* Starting a consumer's parts in order, and stopping them. */
+#include "consumer/admission.h"
 #include "consumer/forward.h"
-#include "consumer/holder.h"
 #include "consumer/housekeeper.h"
 #include "consumer/identifier.h"
 #include "consumer/intake.h"
 #include "consumer/ruling.h"
 #include "core/base/log.h"
 #include "core/broker/inspect.h"
+#include "core/service/holder.h"
 #include "core/store/connect.h"
 #include "core/store/schema.h"
 
@@ -18,13 +19,16 @@ static bool is_worth_waiting_out(const txbox_error *err)
 }
 
 /* Leaves `suspects` NULL if the consumer is stopped first. */
-static txbox_code await_database(txbox_consumer *consumer, txbox_health *health, txbox_db *db,
-                                 txbox_suspects **suspects, txbox_error *err)
+static txbox_code await_database(txbox_consumer *consumer, const txbox_settings *settings,
+                                 txbox_health *health, txbox_db *db, txbox_suspects **suspects,
+                                 txbox_error *err)
 {
     while (!consumer->is_stopping) {
         if (txbox_schema_connect(db, err) == TXBOX_OK &&
+            txbox_consumer_admit(consumer, settings, db, err) == TXBOX_OK &&
             txbox_consumer_register(consumer, db, err) == TXBOX_OK &&
-            txbox_consumer_load_holder(consumer, db, err) == TXBOX_OK &&
+            txbox_holder_load(&consumer->holder, db, settings, consumer->name, consumer->first_name,
+                              err) == TXBOX_OK &&
             txbox_suspects_load(suspects, consumer, db, err) == TXBOX_OK)
             break;
         if (!is_worth_waiting_out(err))
@@ -75,7 +79,7 @@ static txbox_code serve(txbox_intake_parts parts, const txbox_settings *settings
     txbox_consumer *consumer = parts.consumer;
     txbox_suspects *suspects = NULL;
     txbox_db *db = txbox_db_new(settings, "txbox housekeeper");
-    txbox_code rc = await_database(consumer, parts.health, db, &suspects, err);
+    txbox_code rc = await_database(consumer, settings, parts.health, db, &suspects, err);
     while (rc == TXBOX_OK && !consumer->is_stopping && !txbox_service_is_configured(parts.service))
         txbox_waker_sleep_us(&consumer->waker, CONFIGURED_POLL_US);
 

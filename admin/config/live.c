@@ -60,7 +60,7 @@ static txbox_code add_version(txbox_db *db, const char *sql, const txbox_value *
 {
     PGresult *rows = NULL;
     txbox_trip_begin(db);
-    txbox_db_queue(db, sql_lock_settings);
+    txbox_db_queue(db, "SELECT txbox.lock_settings()");
     txbox_db_queue_values(db, sql, values, count);
     txbox_trip_send(db);
     txbox_code rc = txbox_trip_finish(db, &rows, err);

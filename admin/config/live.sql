@@ -43,7 +43,3 @@ SELECT coalesce(json_agg(latest ORDER BY version), '[]')
 FROM (SELECT version, to_char(changed_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"') AS changed_at,
              author, change, why, assignments
       FROM txbox.settings_version ORDER BY version DESC LIMIT 200) latest;
-
--- name: lock_settings
--- Makes changes one at a time. The number spells "txboxs".
-SELECT pg_advisory_xact_lock(x'7478626f7873'::bigint);

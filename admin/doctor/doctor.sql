@@ -76,7 +76,8 @@ SELECT coalesce(json_agg(json_build_object(
     'route', route.name, 'own_broker', own_broker,
     'topics', ARRAY(SELECT topic FROM topics WHERE txbox.filter_takes(includes, excludes, topic)
                     ORDER BY topic LIMIT 200),
-    'consumers', ARRAY(SELECT owner.name FROM txbox.consumer JOIN txbox.owner ON owner.id = consumer.owner
+    'consumers', ARRAY(SELECT coalesce(first_name, owner.name)
+                       FROM txbox.consumer JOIN txbox.owner ON owner.id = consumer.owner
                        WHERE EXISTS (SELECT FROM unnest(consumer.topics) topic
                                      WHERE txbox.filter_takes(includes, excludes, topic))
                        ORDER BY 1),

@@ -49,7 +49,7 @@ static size_t add_own_flags(txbox_flag *flags, unsigned wanted, dlq_flags *f)
         {DLQ_REPLAY, {"override", NULL, "Include conflicts and calls in doubt.", &f->override}},
         {DLQ_WAIT, {"wait", NULL, "Show progress, and report the outcome.", &f->wait}},
         {DLQ_WAIT, {"timeout", "DURATION", "Wait no longer than this.", &f->timeout}},
-        {DLQ_ASKS | DLQ_IMPORT, {"dry-run", NULL, "Change nothing; say what would.", &f->dry_run}},
+        {DLQ_ASKS | DLQ_IMPORT, CLI_DRY_RUN_FLAG(&f->dry_run)},
         {DLQ_ASKS | DLQ_IMPORT, CLI_YES_FLAG(&f->yes)},
         {DLQ_WHY, CLI_WHY_FLAG(&f->why)},
         {DLQ_PAYLOAD, {"raw", NULL, "Print only the payload, byte for byte.", &f->raw}},

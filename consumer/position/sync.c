@@ -1,6 +1,7 @@
 /* The statements of a sync, and their answers. schema/code/positions.sql decides what is a gap. */
 #include "consumer/position/state.h"
 
+#include "consumer/admission.h"
 #include "consumer/position/offsets.h"
 #include "consumer/position/sync.sql.h"
 #include "core/base/log.h"
@@ -93,6 +94,11 @@ static void on_begun(void *subject, const PGresult *rows)
     }
 }
 
+static void on_starts_read(void *subject, const PGresult *rows)
+{
+    txbox_consumer_take_starts(((txbox_tracker *)subject)->consumer, rows);
+}
+
 /* What this process has seen done was sent, whatever the database remembers. */
 static void queue_start(txbox_tracker *tracker)
 {
@@ -103,6 +109,8 @@ static void queue_start(txbox_tracker *tracker)
     txbox_async_queue(tracker->async, NULL, NULL, sql_start_reading, owner_of(tracker),
                       txbox_array_value(&topics), tracker->broker.addresses, tracker->broker.slots);
     txbox_array_free(&topics);
+    txbox_async_queue(tracker->async, on_starts_read, tracker, "SELECT * FROM txbox.starts_of($1)",
+                      owner_of(tracker));
 
     stream_list known = {0};
     for (txbox_stream *stream = tracker->streams.table; stream != NULL; stream = stream->hh.next) {

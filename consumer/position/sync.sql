@@ -1,5 +1,5 @@
 -- name: start_reading
-SELECT txbox.start_reading($1, $2::text[], string_to_array($3, E'\n'), $4, '-infinity');
+SELECT txbox.start_reading($1, $2::text[], string_to_array($3, E'\n'), $4);
 
 -- name: promise
 SELECT txbox.promise($1, $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], NULL);

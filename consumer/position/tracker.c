@@ -1,5 +1,6 @@
 #include "consumer/position/state.h"
 
+#include "consumer/admission.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
@@ -160,6 +161,24 @@ static size_t sift(txbox_tracker *tracker, txbox_delivery *deliveries,
     return passed;
 }
 
+/* Kafka's source starts at an offset, and a fill at a time. A queue hands over all that it has. */
+static size_t pass_over_early(txbox_tracker *tracker, txbox_delivery *deliveries,
+                              txbox_delivery_ticket *tickets, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (tickets[i].page == NULL &&
+            txbox_consumer_starts_after(tracker->consumer, &deliveries[i])) {
+            txbox_tracker_settle(tracker, &tickets[i]);
+            free(deliveries[i].message);
+        } else {
+            deliveries[kept] = deliveries[i];
+            tickets[kept++] = tickets[i];
+        }
+    }
+    return kept;
+}
+
 txbox_code txbox_tracker_poll(txbox_tracker *tracker, int64_t wait_us, txbox_delivery *deliveries,
                               txbox_delivery_ticket *tickets, size_t capacity, size_t *count,
                               txbox_error *err)
@@ -192,6 +211,8 @@ txbox_code txbox_tracker_poll(txbox_tracker *tracker, int64_t wait_us, txbox_del
     while (supply != NULL && *count < capacity &&
            txbox_arrivals_take(supply, &deliveries[*count], &tickets[*count]))
         ++*count;
+    if (!tracker->streams.has_offsets)
+        *count = pass_over_early(tracker, deliveries, tickets, *count);
     return TXBOX_OK;
 }
 

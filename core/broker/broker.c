@@ -99,6 +99,16 @@ void txbox_broker_inspect(const txbox_settings *settings, const txbox_inspection
                                 "%s", err.text);
 }
 
+txbox_code txbox_broker_history(const txbox_settings *settings, const char *topic,
+                                txbox_history *history, txbox_error *err)
+{
+    *history = (txbox_history){0};
+    const txbox_driver *driver = driver_for(settings, err);
+    if (driver == NULL)
+        return err->code;
+    return driver->history != NULL ? driver->history(settings, topic, history, err) : TXBOX_OK;
+}
+
 txbox_code txbox_sink_open(txbox_sink **sink, const txbox_settings *settings, txbox_error *err)
 {
     *sink = NULL;

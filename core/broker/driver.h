@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/broker/hang_ups.h"
+#include "core/broker/history.h"
 #include "core/broker/inspect.h"
 #include "core/broker/sink.h"
 #include "core/broker/stored_offsets.h"
@@ -50,6 +51,9 @@ typedef struct {
     txbox_broker_traits (*traits)(const txbox_settings *); /* all but the addresses */
     void (*add_address)(const txbox_settings *, const txbox_broker_url *, size_t host,
                         txbox_buffer *out);
+    /* NULL if it keeps nothing that was read. */
+    txbox_code (*history)(const txbox_settings *, const char *topic, txbox_history *,
+                          txbox_error *);
 } txbox_driver;
 
 extern const txbox_driver txbox_kafka_driver;

@@ -97,7 +97,7 @@ TXBOX_API const txbox_reply *txbox_dependency_call(txbox_tx *tx, const char *dep
 
 /* ---- Inside a call ---- */
 
-/* The idempotency key, in the form of a UUID. It follows from the consumer's name, the message's
+/* The idempotency key, in the form of a UUID. It follows from the consumer's first name, the message's
  * id, the dependency, the request's name, and how many of that name the handler has made before. */
 TXBOX_API const char *txbox_call_key(const txbox_call *call);
 

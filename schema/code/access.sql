@@ -29,6 +29,7 @@ INSERT INTO txbox.access VALUES
     ('route',              '',   'r',    '',      'rawd'),
     ('past_filter',        '',   'r',    '',      'rawd'),
     ('position',           '',   'rw',   '',      'raw'),
+    ('rewind',             '',   'r',    '',      'rawd'),
     ('lease',              '',   'rw',   '',      'raw'),
     ('term',               '',   'rad',  '',      'rd'),
     ('segment',            '',   'r',    '',      'rw'),
@@ -54,7 +55,7 @@ INSERT INTO txbox.access VALUES
 
     ('consumer',           '',   'r',    'raw',   'r'),
     ('identity',           '',   '',     '',      'r'),
-    ('holder_id',          '',   '',     'X',     ''),
+    ('holder_id',          '',   '',     'X',     'X'),
     ('claim',              '',   '',     'rawd',  'raw'),
     ('claim_scope',        '',   '',     'rad',   'ra'),
     ('mark',               '',   '',     'rawd',  'r'),
@@ -108,6 +109,11 @@ INSERT INTO txbox.access VALUES
     ('replay',             '',   '',     '',      'raw'),
     ('replay_batch',       '',   '',     '',      'rawd'),
 
+    ('admit_consumer',     '',   '',     'X',     ''),
+    ('add_consumer',       '',   '',     '',      'X'),
+    ('rename_consumer',    '',   '',     '',      'X'),
+    ('reset_consumer',     '',   '',     '',      'X'),
+    ('reset_claims',       '',   '',     '',      'X'),
     ('retire_consumer',    '',   '',     '',      'X'),
     ('forget_consumer',    '',   '',     '',      'X');
 

@@ -26,6 +26,7 @@ SELECT owner.name AS consumer, at.topic, at.stream,
            / greatest(through_seq - first_seq + 1, 1) + 0 * fill.id AS progress
 FROM txbox.stream_position at
 JOIN txbox.owner ON owner.id = at.owner
+JOIN txbox.consumer unretired ON unretired.owner = at.owner
 LEFT JOIN txbox.origin ON origin.id = at.origin
 LEFT JOIN txbox.route ON route.id = origin.route
 LEFT JOIN txbox.stream ON (stream.route, stream.topic, stream.stream) = (route.id, at.topic, at.stream)
@@ -37,6 +38,7 @@ WHERE gap_found_at IS NOT NULL;
 CREATE OR REPLACE VIEW txbox.late_starts AS
 SELECT owner.name AS consumer, topic, subscribed_at AS started_at
 FROM txbox.subscription JOIN txbox.owner ON owner.id = subscription.owner
+JOIN txbox.consumer unretired ON unretired.owner = subscription.owner
 WHERE EXISTS (SELECT FROM txbox.stream_position at
               WHERE (at.owner, at.topic) = (subscription.owner, subscription.topic) AND began_late);
 
@@ -65,6 +67,14 @@ BEGIN
         PERFORM txbox.open_gap(owner_id, topic_name, origin_id, unowned.stream, 1, NULL);
     END LOOP;
 
+    -- After a reset, another database's history is whatever that still keeps.
+    UPDATE txbox.stream_position at
+    SET promised = greatest(promised, confirmed), done = done + txbox.numbers_through(gone_through),
+        began_late = gone_through > 0
+    FROM json_to_recordset(offer -> 'streams') sent (stream int, confirmed bigint, gone_through bigint)
+    WHERE (owner, topic, origin, at.stream) = (owner_id, topic_name, origin_id, sent.stream)
+      AND is_new AND gap_found_at IS NOT NULL AND NOT from_here;
+
     -- What a queue has lost, it has lost of every slot, though few may show it yet.
     WITH whole AS (
         SELECT stream,
@@ -72,7 +82,7 @@ BEGIN
                -- A loss on Kafka does not say how far it reaches.
                greatest(confirmed, CASE WHEN gap_found_at IS NOT NULL AND (
                                              from_here OR promised = txbox.first_missing(done)
-                                                          AND subscribed.has_offsets)
+                                                          AND (subscribed.has_offsets OR is_new))
                                         THEN promised END, 0) AS number,
                txbox.first_missing(coalesce(done, '{}')) AS kept_from,
                coalesce(owed_from, CASE WHEN from_here THEN subscribed.start_at
@@ -104,7 +114,7 @@ END $$;
 -- Whether a message of a fill may be one that the consumer missed.
 CREATE OR REPLACE FUNCTION txbox.fill_horizon(work txbox.fill) RETURNS timestamptz
 LANGUAGE sql STABLE
-RETURN greatest((SELECT expired_before FROM txbox.consumer WHERE owner = work.owner),
+RETURN greatest(txbox.expired_before(work.owner, work.topic),
                 (SELECT min(moment) FROM unnest(work.owed_from) moment));
 
 -- Keeps a page of another database's txbox.offered_rows(). `through` is where that one ended.

@@ -2,7 +2,7 @@
 
 -- A copy of a database is that database, as a restored one must be. The exception is one made from
 -- a template in which no consumer has run.
-CREATE OR REPLACE FUNCTION txbox.holder_id(owner_id int) RETURNS text
+CREATE OR REPLACE FUNCTION txbox.holder_id(first_name text) RETURNS text
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE txbox.identity
     SET is_used = true,
@@ -12,9 +12,9 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_control_system(), pg_database here
     WHERE NOT is_used AND datname = current_database();
 
-    SELECT left(encode(sha256(convert_to(identity.id || ' ' || coalesce(first_name, name), 'UTF8')),
+    SELECT left(encode(sha256(convert_to(identity.id || ' ' || first_name, 'UTF8')),
                        'hex'), 12)
-    FROM txbox.identity, txbox.owner WHERE owner.id = owner_id;
+    FROM txbox.identity;
 $$;
 
 REVOKE ALL ON FUNCTION txbox.holder_id FROM PUBLIC;

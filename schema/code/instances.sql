@@ -21,6 +21,12 @@ LEFT JOIN LATERAL json_to_recordset(previous_metrics) previous (name text, label
     ON (previous.name, previous.labels) = (metric.name, metric.labels)
 WHERE state NOT IN ('suspect', 'down');
 
+-- Makes changes to the live settings one at a time. The number spells "txboxs".
+CREATE OR REPLACE FUNCTION txbox.lock_settings() RETURNS void
+LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(x'7478626f7873'::bigint)
+$$;
+
 -- The live settings that apply to one process. Of two for one name, the later row wins.
 CREATE OR REPLACE FUNCTION txbox.live_settings(consumer text, instance text)
 RETURNS TABLE (version int, target text, name text, value text)

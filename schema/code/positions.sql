@@ -36,20 +36,51 @@ CREATE OR REPLACE TRIGGER close_gap BEFORE INSERT OR UPDATE ON txbox.stream_posi
 WHEN (NEW.gap_found_at IS NOT NULL AND int8range(1, NEW.promised + 1) <@ NEW.done)
 EXECUTE FUNCTION txbox.close_gap();
 
+-- As txbox.incarnation(), but it also changes when this consumer is reset.
+CREATE OR REPLACE FUNCTION txbox.incarnation_of(owner_id int) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN txbox.incarnation() # (2 * coalesce((SELECT resets FROM txbox.owner WHERE id = owner_id), 0));
+END $$;
+
+-- A txbox_start of core/base/start.h, with NULL for now.
+CREATE OR REPLACE FUNCTION txbox.start_of(start bigint) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN CASE WHEN start = 0 THEN '-infinity' WHEN start > 0 THEN 'epoch'::timestamptz + start * interval '1 us' END;
+
+CREATE OR REPLACE FUNCTION txbox.starts_of(owner_id int) RETURNS TABLE (topic text, start_at timestamptz)
+LANGUAGE sql AS $$
+    SELECT topic, greatest(start_at, 'epoch') FROM txbox.subscription WHERE owner = owner_id
+$$;
+
+-- Of a message published before this, a missing claim may only have expired.
+CREATE OR REPLACE FUNCTION txbox.expired_before(owner_id int, topic_name text) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN greatest((SELECT expired_before FROM txbox.consumer WHERE owner = owner_id),
+                (SELECT expired_before FROM txbox.subscription WHERE owner = owner_id AND topic = topic_name));
+
 -- Opens each of an instance's transactions on positions, and returns the incarnation. What the
 -- instance has in memory holds only in the one that it knows, or 0 if it has nothing.
 CREATE OR REPLACE FUNCTION txbox.begin_sync(owner_id int, known_incarnation bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF known_incarnation NOT IN (0, txbox.incarnation()) THEN
-        RAISE 'the database has restarted, failed over or been restored' USING ERRCODE = 'TX003';
+    PERFORM txbox.lock_positions(owner_id);
+    IF known_incarnation NOT IN (0, txbox.incarnation_of(owner_id)) THEN
+        RAISE 'the database has restarted, failed over or been restored, or the consumer was reset'
+            USING ERRCODE = 'TX003';
+    END IF;
+    IF known_incarnation = 0 THEN
+        PERFORM FROM txbox.subscription WHERE owner = owner_id AND is_resetting;
+        IF FOUND THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE =
+                'waiting for `txbox consumer reset` to finish; if it was interrupted, run it again';
+        END IF;
     END IF;
     -- The broker is acked after this commit.
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-    PERFORM txbox.lock_positions(owner_id);
-    RETURN txbox.incarnation();
+    RETURN txbox.incarnation_of(owner_id);
 END $$;
 
 -- The consumer's subscription to a topic, which is made if it is missing.
@@ -107,7 +138,7 @@ $$;
 -- Called once the broker collects for the consumer, before it takes a message. A new RabbitMQ queue
 -- begins with a gap in each of its `slots`, so that it first gets what the outbox has kept.
 CREATE OR REPLACE FUNCTION txbox.start_reading(owner_id int, topics text[], broker_addresses text[],
-                                               slots int, first_start_at timestamptz)
+                                               slots int)
 RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -115,8 +146,7 @@ DECLARE
     oldest timestamptz;
     origin_id bigint;
 BEGIN
-    INSERT INTO txbox.subscription (owner, topic, start_at)
-    SELECT owner_id, unnest(topics), first_start_at ON CONFLICT DO NOTHING;
+    INSERT INTO txbox.subscription (owner, topic) SELECT owner_id, unnest(topics) ON CONFLICT DO NOTHING;
     UPDATE txbox.subscription SET has_offsets = slots = 0
     WHERE owner = owner_id AND has_offsets <> (slots = 0);
 

@@ -157,6 +157,24 @@ LANGUAGE sql STABLE AS $$
     LIMIT max_rows
 $$;
 
+-- A rewind makes one batch of all that has been committed.
+CREATE OR REPLACE FUNCTION txbox.is_first_batch(prev pg_snapshot) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pg_snapshot_xmax(prev) = '1';
+
+-- Whether a rewind of only some topics sends a row: one of those, or one that the route has never sent.
+CREATE OR REPLACE FUNCTION txbox.is_rewound(narrowed txbox.rewind, row_seq bigint, row_topic text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF row_topic = ANY (narrowed.topics) OR row_seq > narrowed.high THEN
+        RETURN true;
+    END IF;
+    RETURN NOT EXISTS (
+        SELECT FROM txbox.outbox
+        WHERE seq = row_seq AND (pg_visible_in_snapshot(xid, narrowed.prev)
+                                 OR seq <= narrowed.last AND pg_visible_in_snapshot(xid, narrowed.cur)));
+END $$;
+
 -- Those rows, as far as `max_bytes` allows. A row for another route comes with no topic or payload,
 -- so that the work of one call is bounded.
 --
@@ -181,7 +199,13 @@ DECLARE
     waits_from timestamptz :=
         least(clock_timestamp(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us');
     max_size bigint := 2 ^ 31;
+    narrowed txbox.rewind;
+    is_narrowed boolean := false;
 BEGIN
+    IF txbox.is_first_batch(prev) THEN
+        SELECT * INTO narrowed FROM txbox.rewind WHERE route = route_id;
+        is_narrowed := FOUND;
+    END IF;
     IF late IS NULL THEN
         max_rows := least(max_rows, hi - greatest(last, lo - 1));
     END IF;
@@ -206,7 +230,8 @@ BEGIN
            CASE WHEN is_taken THEN topic END, CASE WHEN is_sent THEN id END,
            CASE WHEN is_sent THEN key END, type,
            CASE WHEN is_sent THEN headers::text END, CASE WHEN is_sent THEN payload END
-    FROM (SELECT *, takes_all OR txbox.route_takes(led, seq, topic) AS is_taken
+    FROM (SELECT *, (takes_all OR txbox.route_takes(led, seq, topic))
+                    AND (NOT is_narrowed OR txbox.is_rewound(narrowed, seq, topic)) AS is_taken
           FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page,
     LATERAL (SELECT is_taken AND size <= max_size AS is_sent) fit;
 END $$;

@@ -67,6 +67,7 @@ BEGIN
         prev = DEFAULT, cur = pg_current_snapshot(),
         saved_by = DEFAULT, cluster = DEFAULT, saved_at = DEFAULT;
     DELETE FROM txbox.term;
+    DELETE FROM txbox.rewind;
     RETURN true;
 END $$;
 REVOKE EXECUTE ON FUNCTION txbox.recover_positions FROM PUBLIC;

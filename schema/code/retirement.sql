@@ -7,15 +7,11 @@ CREATE OR REPLACE FUNCTION txbox.idle_consumer(consumer_name text) RETURNS int
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
     owner_id int := txbox.known_owner('consumer', consumer_name);
-    running text := (SELECT min(name) FROM txbox.instances
-                     WHERE consumer = consumer_name AND state <> 'down');
     parked text := (SELECT string_agg(messages || ' ' || state, ', ' ORDER BY state)
                     FROM txbox.census(ARRAY[owner_id]));
 BEGIN
-    IF running IS NOT NULL THEN
-        PERFORM txbox.refuse(format('consumer %s is running as instance %s; stop it first',
-                                    consumer_name, running));
-    ELSIF parked IS NOT NULL THEN
+    PERFORM txbox.refuse_running(consumer_name);
+    IF parked IS NOT NULL THEN
         PERFORM txbox.refuse(format(
             'consumer %s has parked messages (%s); run it until they are applied or dead, then '
             'replay, or discard and purge, with txbox dlq', consumer_name, parked));
@@ -31,12 +27,41 @@ DECLARE
     owner_id int := txbox.idle_consumer(consumer_name);
     made bigint;
 BEGIN
+    PERFORM txbox.keep_expiry(owner_id);
+    UPDATE txbox.owner SET last_started_at = '-infinity' WHERE id = owner_id;
     DELETE FROM txbox.consumer WHERE owner = owner_id;
     DELETE FROM txbox.instance
     WHERE id IN (SELECT id FROM txbox.instances WHERE consumer = consumer_name AND state = 'down');
     INSERT INTO txbox.audit (author, action, why, selection, letters)
     VALUES (author, 'retire', why, 'consumer=' || consumer_name, 0) RETURNING entry INTO made;
     RETURN made;
+END $$;
+
+-- Deletes a page of the messages that wait for a consumer, or else all that it knows of its topics.
+-- True once nothing is left.
+CREATE OR REPLACE FUNCTION txbox.forget_positions(owner_id int) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    PERFORM txbox.lock_positions(owner_id);
+    DELETE FROM txbox.withheld
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM txbox.withheld WHERE owner = owner_id LIMIT 10000));
+    IF NOT FOUND THEN
+        DELETE FROM txbox.fill_copy WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM txbox.fill_copy
+            WHERE fill = ANY (ARRAY(SELECT id FROM txbox.fill WHERE owner = owner_id)) LIMIT 10000));
+    END IF;
+    IF FOUND THEN
+        -- If it stops here and the consumer comes back, what is gone must show as missing.
+        UPDATE txbox.stream_position SET withheld = 0, withheld_bytes = 0 WHERE owner = owner_id;
+        UPDATE txbox.fill SET is_ready = false, incarnation = 0 WHERE owner = owner_id;
+        RETURN false;
+    END IF;
+    DELETE FROM txbox.fill WHERE owner = owner_id;
+    DELETE FROM txbox.stream_position WHERE owner = owner_id;
+    DELETE FROM txbox.reader WHERE owner = owner_id;
+    DELETE FROM txbox.subscription WHERE owner = owner_id;
+    UPDATE txbox.owner SET last_topics = NULL, resets = resets + 1 WHERE id = owner_id;
+    RETURN true;
 END $$;
 
 -- Deletes a retired consumer's next page of claims, from the id `first_id` on in its first scope,
@@ -62,6 +87,7 @@ BEGIN
         DELETE FROM txbox.claim_scope WHERE id = scope_id;
         last_id := '';
     ELSIF last_id IS NULL THEN
+        last_id := CASE WHEN NOT txbox.forget_positions(owner_id) THEN ''::bytea END;
         DELETE FROM txbox.call WHERE owner = owner_id;
         DELETE FROM txbox.legacy_key WHERE owner = owner_id;
         DELETE FROM txbox.mark WHERE owner = owner_id;

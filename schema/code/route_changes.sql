@@ -57,11 +57,20 @@ BEGIN
     UPDATE txbox.route SET topics = patterns, after_seq = boundary WHERE id = route_id;
 END $$;
 
--- Goes back to the first kept message published at or after `since`; never forward.
--- Returns the time of the oldest message that is kept.
-CREATE OR REPLACE FUNCTION txbox.rewind_route(route_id int, since timestamptz) RETURNS timestamptz
-LANGUAGE sql AS $$
+-- Goes back to the first kept message published at or after `since`; never forward. With
+-- `only_topic`, it leaves out the others' messages that it has sent: see txbox.is_rewound().
+CREATE OR REPLACE FUNCTION txbox.rewind_route(route_id int, since timestamptz, only_topic text)
+RETURNS void LANGUAGE sql AS $$
     SELECT txbox.interrupt_route(route_id);
+
+    -- One that is still under way goes on with this one.
+    DELETE FROM txbox.rewind USING txbox.position saved
+    WHERE rewind.route = route_id AND saved.route = route_id
+      AND (only_topic IS NULL OR NOT txbox.is_first_batch(saved.prev) OR saved.last >= rewind.high);
+    INSERT INTO txbox.rewind AS earlier (route, topics, prev, cur, last, high)
+    SELECT route, ARRAY[only_topic], prev, cur, last, high FROM txbox.position
+    WHERE route = route_id AND only_topic IS NOT NULL
+    ON CONFLICT (route) DO UPDATE SET topics = earlier.topics || excluded.topics;
 
     UPDATE txbox.position saved
     SET last = least(high, (SELECT min(seq) - 1 FROM txbox.outbox
@@ -70,9 +79,8 @@ LANGUAGE sql AS $$
     WHERE route = route_id;
 
     DELETE FROM txbox.purged_row
-    WHERE route = route_id AND seq > (SELECT last FROM txbox.position WHERE route = route_id);
-
-    SELECT min(oldest) FROM txbox.segments;
+    WHERE route = route_id AND seq > (SELECT last FROM txbox.position WHERE route = route_id)
+      AND (only_topic IS NULL OR only_topic = (SELECT topic FROM txbox.outbox WHERE seq = purged_row.seq));
 $$;
 
 -- Unless `discards`, it leaves a route that has messages to send, and returns how many.

@@ -94,14 +94,7 @@ static rd_kafka_resp_err_t ask(const txbox_kafka_client *client, question *what,
 static rd_kafka_resp_err_t anchor_at_oldest(txbox_kafka_peek *peek,
                                             txbox_partition_position *position)
 {
-    const txbox_kafka_client *client = &peek->peeker->client;
-    int64_t deadline_ms = txbox_now_ms() + wait_ms(client);
-    txbox_kafka_peeked oldest;
-    while ((oldest = txbox_kafka_peek_at(peek, RD_KAFKA_OFFSET_BEGINNING)).kind ==
-               TXBOX_PEEKED_NOTHING_YET &&
-           txbox_now_ms() < deadline_ms)
-        txbox_waker_sleep_us(client->waker, 10000);
-    txbox_kafka_peek_stop(peek);
+    txbox_kafka_peeked oldest = txbox_kafka_peek_oldest(peek, wait_ms(&peek->peeker->client));
     position->newest_ms = MAX(txbox_wall_us() / 1000, oldest.timestamp_ms);
     if (oldest.kind == TXBOX_PEEKED_RECORD && oldest.offset < position->offset) {
         position->anchor_offset = oldest.offset;

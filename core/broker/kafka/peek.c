@@ -156,3 +156,15 @@ txbox_kafka_peeked txbox_kafka_peek_at(txbox_kafka_peek *peek, int64_t offset)
         txbox_kafka_peek_stop(peek);
     return seen;
 }
+
+txbox_kafka_peeked txbox_kafka_peek_oldest(txbox_kafka_peek *peek, int64_t wait_ms)
+{
+    int64_t deadline_ms = txbox_now_ms() + wait_ms;
+    txbox_kafka_peeked oldest;
+    while ((oldest = txbox_kafka_peek_at(peek, RD_KAFKA_OFFSET_BEGINNING)).kind ==
+               TXBOX_PEEKED_NOTHING_YET &&
+           txbox_now_ms() < deadline_ms)
+        txbox_waker_sleep_us(peek->peeker->client.waker, 10000);
+    txbox_kafka_peek_stop(peek);
+    return oldest;
+}

@@ -1,5 +1,5 @@
 /* Looks at single records without disturbing what a source fetches, through a second client that
- * is in no group. Nothing here waits for a broker. */
+ * is in no group. Only txbox_kafka_peek_oldest() waits for a broker. */
 #pragma once
 
 #include "core/broker/kafka/client.h"
@@ -55,6 +55,9 @@ void txbox_kafka_peeker_close(txbox_kafka_peeker *peeker);
  * after errors, and the waker tells when to call. Then go on to another offset, or stop it. */
 txbox_kafka_peeked txbox_kafka_peek_at(txbox_kafka_peek *peek, int64_t offset);
 void txbox_kafka_peek_stop(txbox_kafka_peek *peek);
+
+/* Waits that long at most for a look at the partition's beginning, and stops the peek. */
+txbox_kafka_peeked txbox_kafka_peek_oldest(txbox_kafka_peek *peek, int64_t wait_ms);
 
 /* Tells a record from any other that could have its offset. It is stored, so it must never change.
  */

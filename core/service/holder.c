@@ -1,4 +1,4 @@
-#include "consumer/holder.h"
+#include "core/service/holder.h"
 
 #include "core/store/row.h"
 #include "core/store/trip.h"
@@ -15,18 +15,18 @@ static const char *host_of(const PGconn *conn, char *own_name, size_t size)
     return is_local && gethostname(own_name, size - 1) == 0 ? own_name : host;
 }
 
-txbox_code txbox_consumer_load_holder(txbox_consumer *consumer, txbox_db *db, txbox_error *err)
+txbox_code txbox_holder_load(txbox_holder *holder, txbox_db *db, const txbox_settings *settings,
+                             const char *name, const char *first_name, txbox_error *err)
 {
     PGresult *rows = NULL;
     if (txbox_trip_query(db, &rows, err, "SELECT txbox.holder_id($1), current_database()::text",
-                         (int64_t)consumer->owner) != TXBOX_OK)
+                         first_name) != TXBOX_OK)
         return err->code;
-    txbox_holder *holder = &consumer->holder;
     const PGconn *conn = txbox_db_conn(db);
     char own_name[HOST_NAME_MAX + 1] = "";
     snprintf(holder->id, sizeof holder->id, "%s", txbox_row_text(rows, 0, 0));
     snprintf(holder->name, sizeof holder->name, "%s on %s:%s (%s)", txbox_row_text(rows, 0, 1),
-             host_of(conn, own_name, sizeof own_name), PQport(conn), consumer->name);
+             host_of(conn, own_name, sizeof own_name), PQport(conn), name);
     PQclear(rows);
     for (char *c = holder->name; *c != '\0'; c++) {
         if (*c < ' ' || *c > '~' || *c == '\'')
@@ -34,9 +34,7 @@ txbox_code txbox_consumer_load_holder(txbox_consumer *consumer, txbox_db *db, tx
     }
     if (holder->id[0] == '\0')
         return txbox_error_set(err, TXBOX_SCHEMA, "txbox.identity is empty; restore its row");
-    txbox_settings settings;
-    txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
-    const char *take_over = settings.consumer_take_over;
+    const char *take_over = settings->consumer_take_over;
     holder->takes_over = take_over != NULL &&
                          (strcmp(take_over, holder->id) == 0 || strcmp(take_over, "always") == 0);
     return TXBOX_OK;

@@ -1,0 +1,1 @@
+INSERT INTO txbox.subscription (owner, topic) SELECT owner, unnest(topics) FROM txbox.consumer;
