@@ -1,5 +1,6 @@
 /* The input as bytes from RabbitMQ, and as a message that must survive being sent and received. */
 #include "core/broker/rabbitmq/assembly.h"
+#include "core/broker/rabbitmq/bulletin.h"
 #include "core/broker/rabbitmq/publisher.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -84,9 +85,20 @@ static void a_message_arrives_as_it_was_sent(txbox_message *sent)
     free(sent);
 }
 
+static void a_bulletin_gives_only_sound_announcements(txbox_bytes body)
+{
+    txbox_reader reader = {body};
+    for (txbox_announcement next = {0}; txbox_bulletin_next(&reader, &next);) {
+        assert(next.topic.data > body.data &&
+               next.topic.data + next.topic.size <= reader.rest.data);
+        assert(next.previous < next.run && next.run <= next.confirmed);
+    }
+}
+
 void fuzz(txbox_bytes input, char *text)
 {
     (void)text;
     the_size_of_the_pieces_does_not_matter(input);
+    a_bulletin_gives_only_sound_announcements(input);
     a_message_arrives_as_it_was_sent(message_of_lines(input));
 }

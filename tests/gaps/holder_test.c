@@ -14,8 +14,9 @@ static scene second_of(const scene *first)
 
 static test_process *launch(const scene *s)
 {
-    return start_program(s->f, TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program", s->consumer,
-                         s->topic, "--database-url", scene_url_as(s->own, "consumer"));
+    const char *program = TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program";
+    return start_program(s->f, program, s->consumer, s->topic, "--database-url",
+                         scene_url_as(s->own, "consumer"));
 }
 
 static const char *refusal(test_process *consumer, const scene *holder)
@@ -47,9 +48,9 @@ static void a_second_database_is_refused_whether_or_not_the_first_runs(fixture *
 /* On Kafka the topic comes last, so that both are sure to find the group free, and to join it. */
 static void of_two_that_start_at_once_one_gets_everything(fixture *f)
 {
-    scene scenes[2] = {scene_apart(f, db_create_migrated())};
-    scenes[0].topic = unique_name("topic");
-    scenes[1] = second_of(&scenes[0]);
+    scene first = scene_apart(f, db_create_migrated());
+    first.topic = unique_name("topic");
+    scene scenes[] = {first, second_of(&first)};
     test_process *consumers[] = {launch(&scenes[0]), launch(&scenes[1])};
     if (f->broker->is_kafka) {
         for (int i = 0; i < 2; i++)

@@ -92,6 +92,47 @@ bool exchange_exists(const fixture *f, const char *exchange)
     return exists;
 }
 
+static void close_holder(void *r)
+{
+    close_reader(r);
+}
+
+reader *open_as_holder(const txbox_settings *settings, const char *consumer, const char *id,
+                       txbox_error *err)
+{
+    static const char *const topics[] = {"orders"};
+    txbox_holder *holder = test_memory(sizeof *holder);
+    snprintf(holder->id, sizeof holder->id, "%s", id);
+    snprintf(holder->name, sizeof holder->name, "%s on db1:5432", id);
+    reader *r = test_memory(sizeof *r);
+    r->subscription =
+        (txbox_subscription){consumer, topics, 1, .holder = holder, .hears_announcements = true};
+    defer(close_holder, r);
+    return txbox_source_open(&r->source, settings, &r->subscription, err) == TXBOX_OK ? r : NULL;
+}
+
+static void free_numbering(void *numbering)
+{
+    txbox_numbering_free(numbering);
+}
+
+txbox_numbering *number_streams(txbox_sink *sink)
+{
+    txbox_numbering *numbering = txbox_numbering_new(1);
+    defer(free_numbering, numbering);
+    txbox_numbering_set_time(numbering, 1000);
+    txbox_numbering_resume(numbering, txbox_bytes_of("orders"), 0, 20, 10);
+    txbox_sink_number(sink, numbering);
+    return numbering;
+}
+
+bool hears(reader *r, txbox_sink *sink, txbox_announcement *heard)
+{
+    must(txbox_sink_poll(sink, 0, &(txbox_report){0}, 1, &(size_t){0}, &err));
+    idle(r, 10);
+    return txbox_source_take_announcement(r->source, heard);
+}
+
 test_server *use_private_broker(fixture *f, const char *const *options)
 {
     f->broker_server = server_start("rabbitmq", options);

@@ -127,17 +127,42 @@ static void a_sink_declares_a_deleted_exchange_that_another_had_made(fixture *f)
     assert_verdict(send_one(sink, order), TXBOX_SENT_BLOCKED, "unroutable");
 }
 
-static void nothing_is_repaired_in_a_topology_of_the_users_own(fixture *f)
+static void nothing_is_repaired_by_a_source_that_is_told_not_to(fixture *f)
 {
     const char *queue = broker_new_consumer(f->broker), *exchange = f->broker->exchange;
     declare_queue(f, queue, "orders", amqp_empty_table);
     reader *r = open_reader(settings_for(f, LIST("rabbitmq.declare", "false")), queue, "orders");
+    reader *standby = open_reader(settings_for(f, NULL), broker_new_consumer(f->broker), "orders");
+    txbox_source_set_repairing(standby->source, false);
     victim *v = new_victim(f, "1");
     amqp_connection_state_t client = plain_client(f);
     assert_non_null(amqp_exchange_delete(client, 1, amqp_cstring_bytes(exchange), false));
     assert_non_null(amqp_exchange_delete(client, 1, amqp_cstring_bytes(v->exchange), false));
-    wait_until((idle(r, 10), delivers(v)));
+    wait_until((idle(r, 10), idle(standby, 10), delivers(v)));
     assert_false(exchange_exists(f, exchange));
+}
+
+/* With a name so long that the exchanges beside it must be shortened. */
+static void a_deleted_record_of_the_holder_is_made_again(fixture *f)
+{
+    const char *queue = textf("%.255s", textf("%s%s", unique_name("queue"), filler(255)));
+    const txbox_settings *settings = settings_for(f, NULL);
+    txbox_error err;
+    reader *r = open_as_holder(settings, queue, "first", &err);
+    assert_non_null(r);
+    const char *record = textf("%s", txbox_topology_beside(queue, 220, ".holder").text);
+    assert_true(exchange_exists(f, record));
+    amqp_exchange_delete(plain_client(f), 1, amqp_cstring_bytes(record), false);
+    assert_int_equal(
+        txbox_source_poll(r->source, PATIENCE_S * 1000000, NULL, 0, &(size_t){0}, &err),
+        TXBOX_UNAVAILABLE);
+
+    assert_non_null(open_as_holder(settings, queue, "first", &err));
+    assert_null(open_as_holder(settings, queue, "second", &err));
+    delete_queue(f, queue);
+    assert_contains(err.text, "belongs to database first on db1:5432,");
+    assert_contains(err.text, "TAKE_OVER=second");
+    assert_false(exchange_exists(f, record));
 }
 
 int main(void)
@@ -147,7 +172,8 @@ int main(void)
         test_with(the_dead_end_comes_back_to_guard_a_missing_shard, RABBITMQ),
         test_with(a_deleted_shard_or_roster_is_noticed_by_an_instance_that_stands_by_too, RABBITMQ),
         test_with(a_sink_declares_a_deleted_exchange_that_another_had_made, RABBITMQ),
-        test_with(nothing_is_repaired_in_a_topology_of_the_users_own, RABBITMQ),
+        test_with(nothing_is_repaired_by_a_source_that_is_told_not_to, RABBITMQ),
+        test_with(a_deleted_record_of_the_holder_is_made_again, RABBITMQ),
     };
     return run_fixture_tests(tests);
 }

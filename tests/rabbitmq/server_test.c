@@ -65,12 +65,52 @@ static void a_user_who_may_declare_nothing_uses_what_exists(fixture *f)
     store(sink, order);
 }
 
+static const txbox_settings *as_user(const fixture *f, const char *user, const char *names)
+{
+    manage(f, textf("users/%s", user), "{\"password\":\"secret\",\"tags\":\"\"}");
+    manage(f, textf("permissions/%%2F/%s", user),
+           textf("{\"configure\":\"%s\",\"write\":\"%s\",\"read\":\"%s\"}", names, names, names));
+    return settings_for(f,
+                        LIST("broker.url", url_with_user(f->broker->url, textf("%s:secret", user)),
+                             "rabbitmq.exchange", "txbox"));
+}
+
+static void messages_flow_with_no_more_than_the_exchange_and_the_queue(fixture *f)
+{
+    const txbox_settings *narrow = as_user(f, "narrow", "^(txbox|mailer)$");
+    reader *r = open_as_holder(narrow, "mailer", "first", &(txbox_error){0});
+    assert_non_null(r);
+    txbox_sink *sink = open_sink(narrow);
+    number_streams(sink);
+    const char *log = server_file(f->broker_server, "rabbitmq.log");
+    wait_until(!hears(r, sink, &(txbox_announcement){0}) &&
+               count_occurrences(read_file(log), "exchange 'txbox.streams'") >= 3);
+    store(sink, message_of("orders", "a", "1", "x"));
+    expect(r, 1);
+}
+
+static void the_documented_permissions_are_enough(fixture *f)
+{
+    const txbox_settings *consumer =
+        as_user(f, "consumer", "^(txbox(\\\\.streams)?|search(\\\\..*)?)$");
+    txbox_error err;
+    reader *r = open_as_holder(consumer, "search", "first", &err);
+    assert_non_null(r);
+    assert_null(open_as_holder(consumer, "search", "second", &err));
+    assert_contains(err.text, "belongs to database first on db1:5432,");
+    txbox_sink *sink = open_sink(as_user(f, "relay", "^txbox(\\\\.streams)?$"));
+    number_streams(sink);
+    wait_until(hears(r, sink, &(txbox_announcement){0}));
+}
+
 static void a_strict_broker_refuses_only_what_it_must(fixture *f)
 {
     test_server *server =
         use_private_broker(f, LIST("--plugins", "rabbitmq_management", "--set",
                                    "max_message_size=16777216")); /* RabbitMQ 4's default */
     a_user_who_may_declare_nothing_uses_what_exists(f);
+    messages_flow_with_no_more_than_the_exchange_and_the_queue(f);
+    the_documented_permissions_are_enough(f);
     f->broker = broker_open(server->url); /* for an exchange of its own */
     a_message_over_the_brokers_limit_is_found_among_its_neighbours(f);
 }

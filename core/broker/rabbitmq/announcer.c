@@ -4,6 +4,7 @@
 #include "core/base/log.h"
 #include "core/broker/rabbitmq/bulletin.h"
 #include "core/broker/rabbitmq/publisher.h"
+#include "core/broker/rabbitmq/topology.h"
 
 enum {
     /* While streams are left over from a full bulletin. */
@@ -29,7 +30,7 @@ void txbox_announcer_tend(txbox_announcer *announcer, txbox_link *link, txbox_nu
     int64_t now_us = txbox_now_us();
     if (now_us < announcer->due_us || link->is_blocked)
         return;
-    txbox_queue_name exchange = txbox_bulletin_exchange(announcer->exchange);
+    txbox_queue_name exchange = txbox_topology_streams(announcer->exchange);
     if (!announcer->is_open)
         txbox_link_send(link, announcer->channel, CHANNEL_OPEN, channel_open, {0});
     announcer->is_open = true;

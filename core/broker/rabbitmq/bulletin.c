@@ -3,14 +3,9 @@
 #include "core/base/timestamp.h"
 #include "core/broker/rabbitmq/wire.h"
 
-#define SUFFIX ".streams"
+#include <endian.h>
 
 enum { FORMAT = 1, NUMBERS_SIZE = 1 + 4 * 8, ENTRY_SIZE_MAX = 1 + UINT8_MAX + NUMBERS_SIZE };
-
-txbox_queue_name txbox_bulletin_exchange(const char *exchange)
-{
-    return txbox_topology_beside(exchange, TXBOX_AMQP_NAME_MAX - strlen(SUFFIX), SUFFIX);
-}
 
 static void add_byte(txbox_buffer *body, size_t byte)
 {

@@ -9,15 +9,11 @@
 
 #include "core/broker/announcement.h"
 #include "core/broker/rabbitmq/reader.h"
-#include "core/broker/rabbitmq/topology.h"
 
 enum {
     TXBOX_BULLETIN_EVERY_US = 2 * 1000 * 1000,
     TXBOX_BULLETIN_SIZE_MAX = 32 * 1024,
 };
-
-/* The fanout exchange that they go through, beside the one for messages. */
-txbox_queue_name txbox_bulletin_exchange(const char *exchange);
 
 /* Starts as {0}. */
 typedef struct {

@@ -18,7 +18,7 @@ enum {
 static void declare(txbox_listener *self)
 {
     const txbox_topology *t = &self->topology;
-    txbox_queue_name exchange = txbox_bulletin_exchange(t->exchange);
+    txbox_queue_name exchange = txbox_topology_streams(t->exchange);
     amqp_table_entry_t arguments[] = {TXBOX_AMQP_TEXT("x-queue-type", "classic"),
                                       TXBOX_AMQP_ENTRY("x-max-length", I64, .i64 = QUEUED_MAX)};
     amqp_bytes_t queue = amqp_cstring_bytes(self->queue.text);

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #define ROSTER_SUFFIX ".instances"
+#define STREAMS_SUFFIX ".streams"
 
 /* RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and before that, a queue
  * with no limit puts what it takes back at its end. */
@@ -51,6 +52,12 @@ txbox_queue_name txbox_topology_beside(const char *name, size_t longest, const c
     snprintf(beside.text, sizeof beside.text, "%.*s~%08x%s", (int)kept, name,
              (unsigned)XXH3_64bits(name, size), suffix);
     return beside;
+}
+
+txbox_queue_name txbox_topology_streams(const char *exchange)
+{
+    return txbox_topology_beside(exchange, TXBOX_AMQP_NAME_MAX - strlen(STREAMS_SUFFIX),
+                                 STREAMS_SUFFIX);
 }
 
 static bool is_pattern(const char *topic)

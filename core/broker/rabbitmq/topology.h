@@ -27,6 +27,9 @@ txbox_queue_name txbox_topology_shard(const char *queue, size_t shard);
  * count leaves out those who wait their turn. */
 txbox_queue_name txbox_topology_roster(const char *queue);
 
+/* The fanout exchange that announcements go through, beside the one for messages. */
+txbox_queue_name txbox_topology_streams(const char *exchange);
+
 /* A name with a suffix. One of more than `longest` bytes is first cut to that, with a hash at its
  * end. */
 txbox_queue_name txbox_topology_beside(const char *name, size_t longest, const char *suffix);
