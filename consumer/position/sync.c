@@ -226,6 +226,10 @@ static void queue_tending(txbox_tracker *tracker, int64_t now_ms)
         tracker->drained_ms != 0 ? txbox_int(now_ms - tracker->drained_ms) : txbox_null();
     int64_t life_ms =
         MIN(2 * tracker->settings->broker_timeout_ms + 3 * TEND_EVERY_MS, READER_LIFE_MAX_MS);
+    int64_t instances = txbox_source_instances(tracker->source);
+    if (instances > 1)
+        txbox_async_queue(tracker->async, NULL, NULL, "SELECT txbox.defer_promises($1, $2, $3)",
+                          owner_of(tracker), tracker->instance, instances);
     txbox_async_queue(tracker->async, NULL, NULL, sql_look_for_gaps, owner_of(tracker),
                       tracker->instance, drained_ms, life_ms, tracker->broker.addresses);
     if (tracker->streams.has_offsets)

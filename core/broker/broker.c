@@ -196,6 +196,11 @@ bool txbox_source_take_announcement(txbox_source *source, txbox_announcement *an
            source->ops->take_announcement(source, announcement);
 }
 
+int64_t txbox_source_instances(txbox_source *source)
+{
+    return source->ops->instances != NULL ? source->ops->instances(source) : 0;
+}
+
 void txbox_source_set_repairing(txbox_source *source, bool is_repairing)
 {
     if (source->ops->set_repairing != NULL)

@@ -26,6 +26,7 @@ typedef struct {
     /* These may be NULL. */
     bool (*take_announcement)(txbox_source *, txbox_announcement *);
     void (*set_repairing)(txbox_source *, bool is_repairing);
+    int64_t (*instances)(txbox_source *);
 } txbox_source_ops;
 
 /* A driver's own sink or source begins with one of these. */

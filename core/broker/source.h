@@ -39,7 +39,7 @@ typedef struct {
      * `stores_offsets`, and on RabbitMQ with `rabbitmq.declare`. */
     const txbox_holder *holder;
 
-    bool hears_announcements; /* for txbox_source_take_announcement() */
+    bool hears_announcements; /* and counts instances */
 } txbox_subscription;
 
 /* Meaningful only to the source that issued it. */
@@ -99,6 +99,12 @@ int64_t txbox_source_backlog(txbox_source *source);
 /* Takes one of the announcements that polls have heard for the subscription's topics, in no order.
  * Its topic is the subscription's. False if there is none. */
 bool txbox_source_take_announcement(txbox_source *source, txbox_announcement *announcement);
+
+enum { TXBOX_INSTANCES_UNSETTLED = INT32_MAX };
+
+/* How many of the consumer's instances are connected to RabbitMQ, and so may have its messages; 0
+ * if that cannot be known. For a moment after messages may have changed hands, it is UNSETTLED. */
+int64_t txbox_source_instances(txbox_source *source);
 
 /* Whether this source brings back what is deleted of RabbitMQ's exchanges and bindings. Each does
  * until it is told otherwise, but one of a consumer's instances is enough. */

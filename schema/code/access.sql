@@ -85,6 +85,7 @@ INSERT INTO txbox.access VALUES
     ('report_notice',      '',   '',     'X',     ''),
     ('report_unstamped',   '',   '',     'X',     ''),
     ('report_announcements', '',   '',     'X',     ''),
+    ('defer_promises',     '',   '',     'X',     ''),
     ('promise',            '',   '',     'X',     ''),
     ('look_for_gaps',      '',   '',     'X',     ''),
     ('withhold',           '',   '',     'X',     ''),

@@ -51,4 +51,16 @@ BEGIN
           ORDER BY topic, origin, stream, number DESC) behind;
 END $$;
 
-REVOKE ALL ON FUNCTION txbox.report_announcements FROM PUBLIC;
+-- An instance that stands by has nothing to read, which shows no loss. So promises do not come of age
+-- while the broker has an instance that is not heard from here, or messages are changing hands.
+CREATE OR REPLACE FUNCTION txbox.defer_promises(owner_id int, instance_id bigint, connected bigint)
+RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    UPDATE txbox.stream_position SET promised_at = clock_timestamp()
+    WHERE owner = owner_id AND gap_found_at IS NULL AND NOT txbox.numbers_through(promised) <@ done
+      AND connected > (SELECT 1 + count(*) FROM txbox.reader
+                       WHERE owner = owner_id AND instance <> instance_id AND expires_at >= now()
+                         AND incarnation = txbox.incarnation())
+$$;
+
+REVOKE ALL ON FUNCTION txbox.report_announcements, txbox.defer_promises FROM PUBLIC;

@@ -75,6 +75,20 @@ static void what_was_sent_before_a_consumer_subscribed_is_no_gap(fixture *f)
     assert_lacks(process_log(consumer), "gap.found");
 }
 
+/* Returns the session that keeps the instances from applying it. */
+static test_db *build_backlog(scene *s)
+{
+    scene_publish(s, SCENE_KEYS);
+    scene_expect(s, SCENE_KEYS);
+    test_db *blocker = db_connect(s->own->url);
+    sql(blocker, "BEGIN; LOCK entry");
+    scene_publish(s, 200);
+    wait_for_int(s->own, streams_sent(s),
+                 "SELECT count(*) FROM txbox.stream_position "
+                 "WHERE NOT txbox.numbers_through(promised) <@ done");
+    return blocker;
+}
+
 /* Two instances read a shard each, and the third has nothing to do. */
 static void a_backlog_is_no_gap_to_any_instance(fixture *f)
 {
@@ -87,20 +101,30 @@ static void a_backlog_is_no_gap_to_any_instance(fixture *f)
     for (int i = 0; i < 3; i++)
         instances[i] = scene_start_consumer(&s, NULL);
     wait_for_int(s.own, 3, "SELECT count(*) FROM txbox.reader");
-    scene_publish(&s, SCENE_KEYS);
-    scene_expect(&s, SCENE_KEYS);
-
-    test_db *blocker = db_connect(s.own->url);
-    sql(blocker, "BEGIN; LOCK entry");
-    scene_publish(&s, 200);
-    wait_for_int(s.own, streams_sent(&s),
-                 "SELECT count(*) FROM txbox.stream_position "
-                 "WHERE NOT txbox.numbers_through(promised) <@ done");
+    test_db *blocker = build_backlog(&s);
     wait_for_looks_for_gaps(&s, "max");
     sql(blocker, "COMMIT");
     scene_expect(&s, s.published);
     for (int i = 0; i < 3; i++)
         assert_lacks(process_log(instances[i]), "gap.found");
+}
+
+static void what_a_frozen_instance_holds_is_no_gap_to_one_that_stands_by(fixture *f)
+{
+    scene s = scene_apart(f, db_create_migrated());
+    scene_start_relay(&s);
+    test_process *active = scene_start_consumer(&s, NULL);
+    const char *instance = sql_text(s.own, "SELECT instance FROM txbox.reader");
+    test_process *standby = scene_start_consumer(&s, NULL);
+    test_db *blocker = build_backlog(&s);
+    process_freeze(active);
+    sql(s.own, "UPDATE txbox.reader SET expires_at = now() WHERE instance = %s", instance);
+    wait_for_looks_for_gaps(&s, "max");
+
+    process_kill(active);
+    sql(blocker, "COMMIT");
+    scene_expect(&s, s.published);
+    assert_lacks(process_log(standby), "gap.found");
 }
 
 static void a_deleted_exchange_comes_back_and_what_it_lost_is_a_gap(fixture *f)
@@ -134,6 +158,7 @@ int main(void)
         rabbitmq_test(a_late_consumer_is_owed_only_what_was_sent_since_it_subscribed),
         rabbitmq_test(what_was_sent_before_a_consumer_subscribed_is_no_gap),
         rabbitmq_test(a_backlog_is_no_gap_to_any_instance),
+        rabbitmq_test(what_a_frozen_instance_holds_is_no_gap_to_one_that_stands_by),
         rabbitmq_test(a_deleted_exchange_comes_back_and_what_it_lost_is_a_gap),
     };
     return run_fixture_tests(tests);

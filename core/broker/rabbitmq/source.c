@@ -7,6 +7,7 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "core/broker/rabbitmq/headcount.h"
 #include "core/broker/rabbitmq/listener.h"
 #include "core/broker/rabbitmq/login.h"
 #include "core/broker/rabbitmq/rabbitmq.h"
@@ -31,6 +32,7 @@ typedef struct {
     bool declares, listens;
     txbox_repairs repairs;
     txbox_listener listener;
+    txbox_headcount headcount;
     int64_t read_at_us, ask_at_us, stragglers_at_us;
     size_t turn, count;
     txbox_shard *end;
@@ -84,8 +86,10 @@ static int64_t tend(rabbitmq_source *self, bool has_room)
     keep_up(self, has_room, now);
     if (self->declares)
         txbox_repairs_tend(&self->repairs, now);
-    if (self->listens)
+    if (self->listens) {
         txbox_listener_tend(&self->listener, now);
+        txbox_headcount_tend(&self->headcount, now);
+    }
     bool asks = self->may_ask && now >= self->ask_at_us;
     bool stragglers = now >= self->stragglers_at_us, has_stragglers = false;
     if (now >= self->ask_at_us) {
@@ -95,6 +99,8 @@ static int64_t tend(rabbitmq_source *self, bool has_room)
     if (stragglers)
         self->stragglers_at_us = now + STRAGGLERS_EVERY_US;
     for (txbox_shard *shard = self->shards; shard < self->end; shard++) {
+        if (shard->state == TXBOX_SHARD_LEAVING || shard->state == TXBOX_SHARD_CLOSING)
+            txbox_headcount_unsettle(&self->headcount);
         txbox_shard_send_acks(shard, stragglers);
         has_stragglers |= shard->acks.done > 0;
         if (asks)
@@ -116,6 +122,8 @@ static txbox_code take_frames(rabbitmq_source *self, txbox_error *err)
             rc = txbox_repairs_take_frame(&self->repairs, &frame, err);
         else if (self->listens && frame.channel == self->listener.topology.channel)
             txbox_listener_take_frame(&self->listener, &frame);
+        else if (self->listens && frame.channel == self->headcount.topology.channel)
+            txbox_headcount_take_frame(&self->headcount, &frame);
     }
     return rc;
 }
@@ -185,6 +193,12 @@ static bool source_take_announcement(txbox_source *source, txbox_announcement *a
     return txbox_listener_take(&((rabbitmq_source *)source)->listener, announcement);
 }
 
+static int64_t source_instances(txbox_source *source)
+{
+    rabbitmq_source *self = (rabbitmq_source *)source;
+    return self->listens ? txbox_headcount_instances(&self->headcount) : 0;
+}
+
 static void source_set_repairing(txbox_source *source, bool is_repairing)
 {
     ((rabbitmq_source *)source)->repairs.only_checks_hold = !is_repairing;
@@ -252,6 +266,8 @@ static txbox_code declare(rabbitmq_source *self, uint16_t channel, const txbox_s
     self->repairs = txbox_repairs_of(topology, hold);
     topology.channel++;
     self->listener.topology = topology;
+    topology.channel++;
+    self->headcount.topology = topology;
     self->declares = true;
     self->listens = self->subscription->hears_announcements;
     return rc;
@@ -275,9 +291,13 @@ static txbox_code set_up(rabbitmq_source *self, const txbox_settings *settings, 
 static rabbitmq_source *new_source(const char *queue, const txbox_settings *settings,
                                    const txbox_subscription *subscription)
 {
-    static const txbox_source_ops ops = {
-        source_poll,         source_ack, source_backlog, source_close, source_take_announcement,
-        source_set_repairing};
+    static const txbox_source_ops ops = {source_poll,
+                                         source_ack,
+                                         source_backlog,
+                                         source_close,
+                                         source_take_announcement,
+                                         source_set_repairing,
+                                         source_instances};
     size_t shards = subscription->foreign ? 1 : (size_t)settings->rabbitmq_shards;
     size_t count = shards > 1 ? shards + 1 : 1;
     rabbitmq_source *self = txbox_alloc(1, sizeof *self + count * sizeof *self->shards);
