@@ -127,6 +127,14 @@ static void relay_and_consumer_log_in_and_never_log_the_password(fixture *f)
     assert_lacks(process_log(self.consumer), PASSWORD);
 }
 
+/* Once a group has any ACL, only what that allows is allowed. */
+static void allow_no_more_than_reading_groups(fixture *f)
+{
+    server_do(f->broker_server, "tool", "org.apache.kafka.tools.AclCommand", "--bootstrap-server",
+              url_hosts(f->broker_server->url), "--add", "--allow-principal", "User:txbox",
+              "--operation", "Read", "--resource-pattern-type", "prefixed", "--group", "consumer");
+}
+
 static void only_the_right_credentials_get_through(fixture *f)
 {
     f->broker_server = server_start(
@@ -141,6 +149,7 @@ static void only_the_right_credentials_get_through(fixture *f)
     scram_works_or_says_that_the_library_is_too_old(f);
     a_forbidden_topic_is_blocked_until_it_is_allowed(f);
     very_many_forbidden_topics_are_all_blocked(f);
+    allow_no_more_than_reading_groups(f);
     relay_and_consumer_log_in_and_never_log_the_password(f);
 }
 
