@@ -50,6 +50,7 @@ struct txbox_consumer {
     _Atomic int64_t owner; /* its id in txbox.owner; 0 until it has registered */
     char *first_name;      /* as registered before any rename; NULL until then */
     bool has_legacy_keys;  /* it makes calls, and ran under 0.1 */
+    bool had_many_topics;  /* under 0.1 */
     txbox_holder holder;   /* set once it has registered */
     int64_t *starts_us;    /* by topic: earlier messages are not for it; NULL until admitted */
     atomic_bool is_stopping;

@@ -68,13 +68,14 @@ static void queue_call_checks(const txbox_group *group, opening *o)
 {
     txbox_pipeline *pipeline = group->session->pipeline;
     const txbox_consumer *consumer = group->session->consumer;
-    txbox_array topics = {0}, ids = {0}, numbers = {0}, times = {0};
+    txbox_array topics = {0}, ids = {0}, numbers = {0}, times = {0}, origins = {0};
     for (size_t i = 0; i < group->count; i++) {
         const txbox_job *job = group->jobs[i];
         txbox_array_add_bytea(&topics, job->message->topic);
         txbox_array_add_bytea(&ids, job->message->id);
         txbox_array_add_bigint(&numbers, job->number);
         txbox_array_add_bigint(&times, job->message->published_at_us);
+        txbox_array_add_bigint(&origins, job->origin);
     }
     if (consumer->records_calls) {
         txbox_pipeline_queue(
@@ -85,17 +86,19 @@ static void queue_call_checks(const txbox_group *group, opening *o)
     if (consumer->has_legacy_keys) {
         txbox_pipeline_queue(
             pipeline, TXBOX_BY_TXBOX,
-            "SELECT n FROM unnest($2::bytea[], $3::bytea[], $4::bigint[], $5::bigint[]) "
-            "WITH ORDINALITY message (topic, id, number, published_us, n) "
-            "WHERE txbox.predates_upgrade($1, topic, id, number, published_us)",
+            "SELECT n FROM unnest($2::bytea[], $3::bytea[], $4::bigint[], $5::bigint[], "
+            "$6::bigint[]) "
+            "WITH ORDINALITY message (topic, id, number, published_us, origin, n) "
+            "WHERE txbox.predates_upgrade($1, topic, id, number, published_us, origin)",
             (int64_t)consumer->owner, txbox_array_value(&topics), txbox_array_value(&ids),
-            txbox_array_value(&numbers), txbox_array_value(&times));
+            txbox_array_value(&numbers), txbox_array_value(&times), txbox_array_value(&origins));
         txbox_pipeline_keep(pipeline, &o->predating);
     }
     txbox_array_free(&topics);
     txbox_array_free(&ids);
     txbox_array_free(&numbers);
     txbox_array_free(&times);
+    txbox_array_free(&origins);
 }
 
 static void queue_opening(const txbox_group *group, opening *o)

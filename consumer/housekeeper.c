@@ -57,6 +57,7 @@ txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox
         consumer->first_name = txbox_strdup(txbox_row_text(rows, 0, 1));
         consumer->has_legacy_keys =
             txbox_row_bool(rows, 0, 2) && consumer->guards->dependencies != NULL;
+        consumer->had_many_topics = txbox_row_bool(rows, 0, 3);
     }
     if (rc == TXBOX_OK)
         consumer->owner = txbox_row_int(rows, 0, 0);

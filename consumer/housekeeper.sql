@@ -10,6 +10,7 @@ SET topics = excluded.topics, claim_retention = excluded.claim_retention,
 
 -- name: prepare_consumer
 SELECT id, coalesce(first_name, name), upgraded_at IS NOT NULL,
+       cardinality(legacy_topics) > 1 IS TRUE,
        ARRAY(SELECT txbox.topic_scope(owner, convert_to(topic, 'UTF8'))
              FROM txbox.consumer, unnest(topics) topic WHERE owner = id ORDER BY topic)
 FROM txbox.owner WHERE kind = 'consumer' AND name = $1;

@@ -42,6 +42,7 @@ txbox_job *txbox_job_from_delivery(const txbox_consumer *consumer, const txbox_s
 
     txbox_job *job = job_new(consumer, msg);
     job->digest = identity->digest;
+    job->origin = delivery->stamp.origin;
     job->lacks_id = lacks_id;
     job->identify_death = death;
     return job;

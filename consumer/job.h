@@ -47,8 +47,9 @@ typedef struct txbox_job {
 
     /* If fresh. */
     int64_t digest;
-    bool lacks_id; /* its id is made up */
-    bool spills;   /* park it without running it */
+    int64_t origin; /* as in stamp.h; 0 if it has no stamp */
+    bool lacks_id;  /* its id is made up */
+    bool spills;    /* park it without running it */
     txbox_delivery_ticket ticket;
     int64_t epoch;
     int64_t arrived_ms;

@@ -44,7 +44,7 @@ static bool take_legacy_key(const txbox_call *call, bool *is_taken)
     const txbox_consumer *consumer = txbox_tx_handler(call->tx)->consumer;
     const txbox_message *msg = txbox_tx_message(call->tx);
     /* With no other topic to want the key, the worker is spared a second connection. */
-    *is_taken = consumer->topic_count == 1;
+    *is_taken = consumer->topic_count == 1 && !consumer->had_many_topics;
     if (*is_taken)
         return true;
     txbox_db *db = txbox_tx_side_db(call->tx);

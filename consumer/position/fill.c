@@ -31,7 +31,8 @@ enum {
     THROUGH_SEQ,
     APPLIED_SEQ,
     STREAM,
-    OWED_FROM
+    OWED_FROM,
+    ORIGIN
 };
 enum { SEQ, PUBLISHED_AT, DELIVER_AT, ID, KEY, TYPE, HEADERS, PAYLOAD };
 
@@ -43,7 +44,7 @@ typedef struct txbox_fill_page {
 } page;
 
 typedef struct txbox_fill {
-    int64_t id;
+    int64_t id, origin;
     char *topic, *cloudevents_source, *partition_counts;
     int64_t *owed_from_us; /* by stream; INT64_MAX for one that it leaves out */
     size_t stream_count;
@@ -71,6 +72,7 @@ static fill *fill_new(const PGresult *rows)
 {
     fill *self = txbox_alloc(1, sizeof *self);
     self->id = txbox_row_int(rows, 0, FILL);
+    self->origin = txbox_row_int(rows, 0, ORIGIN);
     self->topic = txbox_strdup(txbox_row_text(rows, 0, TOPIC));
     if (!PQgetisnull(rows, 0, SOURCE))
         self->cloudevents_source = txbox_strdup(txbox_row_text(rows, 0, SOURCE));
@@ -176,7 +178,8 @@ static void on_page(void *subject, const PGresult *rows)
         int64_t due_us = MAX(view.published_at_us, txbox_row_time_us(rows, row, DELIVER_AT));
         if (!is_owed(tracker, &view, due_us))
             continue;
-        txbox_delivery delivery = {as_sent(tracker, &view), .partition = -1, .offset = -1};
+        txbox_delivery delivery = {as_sent(tracker, &view), .partition = -1, .offset = -1,
+                                   .stamp.origin = self->origin};
         txbox_arrivals_add(&self->ready, &delivery, &ticket);
         read->unsettled++;
     }

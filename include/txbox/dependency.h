@@ -97,8 +97,9 @@ TXBOX_API const txbox_reply *txbox_dependency_call(txbox_tx *tx, const char *dep
 
 /* ---- Inside a call ---- */
 
-/* The idempotency key, in the form of a UUID. It follows from the consumer's first name, the message's
- * id, the dependency, the request's name, and how many of that name the handler has made before. */
+/* The idempotency key, in the form of a UUID. It follows from the consumer's first name, the
+ * message's topic and id, the dependency, the request's name, and how many of that name the handler
+ * has made before. */
 TXBOX_API const char *txbox_call_key(const txbox_call *call);
 
 /* At least 1, because most clients take a timeout of 0 for none. */

@@ -65,7 +65,7 @@ INSERT INTO txbox.access VALUES
     ('kafka_offset',       '',   '',     'raw',   'rd'),
     ('kafka_topic_version','',   '',     'raw',   'r'),
 
-    ('origin',             '',   'raw',  '',      'r'),
+    ('origin',             '',   'raw',  'r',     'r'),
     ('stream',             '',   'raw',  '',      'r'),
     ('partition_count',    '',   'raw',  '',      'r'),
     ('sent',               '',   '',     '',      'r'),

@@ -4,9 +4,10 @@
 -- An idempotent call that 0.1 made and did not commit left no trace here, so the message's age has
 -- to decide. Each answer stays the same from one attempt to the next.
 
--- Whether 0.1 may have run a message. A number or a time of 0 is none.
+-- Whether 0.1 may have run a message. A number, a time or an origin of 0 is none.
 CREATE OR REPLACE FUNCTION txbox.predates_upgrade(owner_id int, message_topic bytea, message_id bytea,
-                                                  parked_number bigint, published_us bigint)
+                                                  parked_number bigint, published_us bigint,
+                                                  origin_id bigint)
 RETURNS boolean
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -19,9 +20,13 @@ DECLARE
     arrived timestamptz;
     setbacks jsonb;
 BEGIN
-    -- With several topics, leeway would let a new message take the key of an old one with its id.
+    -- Another producer's clock may run ahead, and gets leeway. This database's own gets none where
+    -- a new message could take the key of an old one with its id. A parked message has no origin:
+    -- if it got leeway at first, txbox.legacy_key says so.
     SELECT upgraded_at, txbox.readable(message_topic) = ANY (legacy_topics) IS NOT FALSE,
-           CASE WHEN cardinality(legacy_topics) > 1 THEN '0' ELSE clock_skew END
+           CASE WHEN cardinality(legacy_topics) > 1
+                     AND (parked_number <> 0 OR EXISTS (SELECT FROM txbox.origin WHERE id = origin_id))
+                THEN '0' ELSE clock_skew END
     INTO upgraded, had_topic, leeway FROM txbox.owner WHERE id = owner_id;
     SELECT parked_at, history INTO arrived, setbacks FROM txbox.parked WHERE number = parked_number;
     arrived := coalesce(arrived, now());
@@ -38,6 +43,8 @@ BEGIN
         OR had_topic AND CASE WHEN published <= extract(epoch FROM arrived + clock_skew)
                               THEN published <= extract(epoch FROM upgraded + leeway)
                               ELSE arrived <= upgraded + longest_backlog END
+        OR EXISTS (SELECT FROM txbox.legacy_key
+                   WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND topic = message_topic)
         OR EXISTS (
             SELECT FROM txbox.call
             WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND began_at <= upgraded

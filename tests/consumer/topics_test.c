@@ -300,7 +300,7 @@ static bool predates_upgrade(fixture *f, const char *topic, const char *publishe
     return sql_bool(
         f->db,
         "SELECT txbox.predates_upgrade(id, '%s', '1', 0, (1e6 * extract(epoch FROM "
-        "upgraded_at + interval '%s'))::bigint) FROM txbox.owner WHERE name = 'billing'",
+        "upgraded_at + interval '%s'))::bigint, 0) FROM txbox.owner WHERE name = 'billing'",
         topic, published_after);
 }
 
@@ -311,13 +311,35 @@ static void only_what_could_have_run_before_the_upgrade_has_keys_without_a_topic
     assert_true(predates_upgrade(f, "orders", "100 years"));
     backdate_upgrade(f);
     assert_true(predates_upgrade(f, "orders", "-1 day"));
-    assert_false(predates_upgrade(f, "orders", "5 s"));
+    assert_true(predates_upgrade(f, "orders", "5 s"));
+    assert_false(predates_upgrade(f, "orders", "1 hour"));
     assert_false(predates_upgrade(f, "orders", "100 years"));
     assert_false(predates_upgrade(f, "added later", "-1 day"));
 
-    sql(f->db, "UPDATE txbox.owner SET legacy_topics = '{orders}'");
-    assert_true(predates_upgrade(f, "orders", "5 s"));
-    assert_false(predates_upgrade(f, "orders", "1 hour"));
+    sql(f->db, "SELECT txbox.take_legacy_key(" BILLING ", 'orders', '1', '" LEGACY_KEY "')");
+    assert_true(predates_upgrade(f, "orders", "1 hour"));
+    assert_false(predates_upgrade(f, "refunds", "1 hour"));
+}
+
+/* Both messages bear a time just after the upgrade, and each makes its call again as a retry. */
+static void only_another_producers_clock_may_have_been_ahead_at_the_upgrade(fixture *f)
+{
+    scene s = scene_set(f, 1);
+    sql(f->db,
+        "SELECT txbox.owner_id('consumer', '%s');"
+        "UPDATE txbox.owner SET upgraded_at = now() - interval '1 s', legacy_topics = '{%s,other}' "
+        "WHERE kind = 'consumer'",
+        s.consumer, s.topic);
+    const char *script = textf("call %s.reached\nretry 1", gate_new());
+    scene_publish(&s, .id = "foreign", .key = "a", .body = script);
+    sql(f->db, "SELECT txbox.publish('%s', 'b', '%s'::text, id => 'own')", s.topic, script);
+    fixture_set(f, "CALLS", "yes");
+    start_txbox(f, "relay");
+    scene_start(&s, "one");
+    wait_for_applied(f->db, 2);
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(txbox.readable(id), ',') FROM txbox.legacy_key"),
+        "foreign");
 }
 
 static void the_upgrade_waits_for_a_retry_that_is_running(fixture *f)
@@ -350,6 +372,7 @@ int main(void)
         test_with(a_call_that_left_no_trace_keeps_its_key_on_one_topic_only, EMPTY_DATABASE),
         test_with(only_what_could_have_run_before_the_upgrade_has_keys_without_a_topic,
                   EMPTY_DATABASE),
+        kafka_test(only_another_producers_clock_may_have_been_ahead_at_the_upgrade),
         test_with(the_upgrade_waits_for_a_retry_that_is_running, EMPTY_DATABASE),
     };
     return run_fixture_tests(tests);
