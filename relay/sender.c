@@ -76,7 +76,7 @@ void txbox_sender_send(txbox_sender *sender, txbox_window *window)
         if (report.verdict == TXBOX_SENT_PENDING)
             txbox_token_bucket_take(sender->bucket, rate, 1, now_us);
         else
-            txbox_numbering_settle(sender->term->numbering, report.serial, false, 0);
+            txbox_numbering_take_back(report.serial);
         sender->is_full = report.verdict == TXBOX_SENT_FULL;
         txbox_window_report(window, &report);
     }

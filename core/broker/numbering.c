@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 
+#include <assert.h>
 #include <uthash.h>
 
 /* A relay that crashed used numbers beyond those saved. This gets past them if the clock does not.
@@ -227,15 +228,29 @@ void txbox_numbering_settle(txbox_numbering *numbering, txbox_serial serial, boo
                             int64_t seq)
 {
     txbox_numbered_stream *stream = serial.stream;
-    if (stream == NULL || serial.number < stream->last.run)
+    if (stream == NULL)
         return;
-    if (!is_stored) {
+    /* A fill needs its row even if its run has ended. */
+    int64_t *least_seq = &stream->progress.least_seq;
+    if (is_stored && seq != 0 && (*least_seq == 0 || seq < *least_seq))
+        *least_seq = seq;
+    if (serial.number < stream->last.run)
+        return;
+    if (is_stored)
+        confirm(numbering, stream, serial.number);
+    else
         begin_run(stream, stream->last.number + 1);
+}
+
+void txbox_numbering_take_back(txbox_serial serial)
+{
+    txbox_numbered_stream *stream = serial.stream;
+    if (stream == NULL)
         return;
-    }
-    if (seq != 0 && (stream->progress.least_seq == 0 || seq < stream->progress.least_seq))
-        stream->progress.least_seq = seq;
-    confirm(numbering, stream, serial.number);
+    assert(serial.number == stream->last.number);
+    stream->last.number--;
+    stream->early.size--;
+    stream->last_sent_us = 0;
 }
 
 bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_progress *progress)

@@ -59,14 +59,18 @@ bool txbox_numbering_must_be_saved(const txbox_numbering *numbering);
 /* Takes the next count that was set, oldest first. False if there is none. */
 bool txbox_numbering_take_partitions(txbox_numbering *numbering, txbox_partition_count *taken);
 
-/* Numbers a message that is about to be sent. Every serial must be settled, or else the numbering
- * freed. `header` is a view of `text`. */
+/* Numbers a message that is about to be sent. Every serial must be settled or taken back, or else
+ * the numbering freed. `header` is a view of `text`. */
 txbox_serial txbox_numbering_next(txbox_numbering *numbering, txbox_bytes topic, int32_t stream,
                                   char text[TXBOX_STAMP_SIZE], txbox_bytes *header);
 
 /* `seq` is that of the message's row in the outbox, or 0. */
 void txbox_numbering_settle(txbox_numbering *numbering, txbox_serial serial, bool is_stored,
                             int64_t seq);
+
+/* For the message that was numbered last, if it never left. Its run goes on, so that those still on
+ * their way are counted, and would be missed. */
+void txbox_numbering_take_back(txbox_serial serial);
 
 /* Takes the next stream that has moved since it was last taken. False if there is none. */
 bool txbox_numbering_take_progress(txbox_numbering *numbering, txbox_stream_progress *progress);

@@ -112,6 +112,33 @@ static void a_confirm_that_comes_early_counts_once_those_before_it_come(fixture 
     txbox_numbering_free(numbering);
 }
 
+static void a_message_that_never_left_leaves_those_on_their_way_counted(fixture *f)
+{
+    (void)f;
+    txbox_numbering *numbering = begin_term(NOW_US, 0);
+    sending first = send_next(numbering);
+    txbox_numbering_take_back(send_next(numbering).serial);
+    txbox_numbering_settle(numbering, first.serial, true, 7);
+    txbox_stamp next = send_next(numbering).stamp;
+    assert_int_equal(next.confirmed, first.stamp.number);
+    assert_int_equal(next.number, first.stamp.number + 1);
+    txbox_numbering_free(numbering);
+}
+
+static void the_row_of_a_message_stored_after_its_run_ended_must_be_kept(fixture *f)
+{
+    (void)f;
+    txbox_numbering *numbering = begin_term(NOW_US, 0);
+    sending refused = send_next(numbering), stored = send_next(numbering);
+    txbox_numbering_settle(numbering, refused.serial, false, 6);
+    txbox_numbering_settle(numbering, stored.serial, true, 7);
+    txbox_numbering_settle(numbering, send_next(numbering).serial, true, 8);
+    txbox_stream_progress progress;
+    assert_true(txbox_numbering_take_progress(numbering, &progress));
+    assert_int_equal(progress.least_seq, 7);
+    txbox_numbering_free(numbering);
+}
+
 static void numbers_rise_past_a_crash_though_the_clock_went_back(fixture *f)
 {
     (void)f;
@@ -165,6 +192,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         plain_test(numbers_only_rise_and_only_what_was_stored_is_promised),
         plain_test(a_confirm_that_comes_early_counts_once_those_before_it_come),
+        plain_test(a_message_that_never_left_leaves_those_on_their_way_counted),
+        plain_test(the_row_of_a_message_stored_after_its_run_ended_must_be_kept),
         plain_test(numbers_rise_past_a_crash_though_the_clock_went_back),
         plain_test(the_header_stays_under_64_bytes_in_a_long_run_after_a_long_pause),
         plain_test(only_a_larger_count_is_stamped_and_every_change_must_be_saved),
