@@ -79,6 +79,7 @@ INSERT INTO txbox.access VALUES
     ('gaps',               '',   '',     '',      'r'),
     ('late_starts',        '',   '',     '',      'r'),
     ('start_reading',      '',   '',     'X',     ''),
+    ('end_origin',         '',   '',     '',      'X'),
     ('stop_reading',       '',   '',     'X',     ''),
     ('save_positions',     '',   '',     'X',     ''),
     ('report_stamp',       '',   '',     'X',     ''),

@@ -19,6 +19,11 @@ CREATE OR REPLACE FUNCTION txbox.first_missing(done int8multirange) RETURNS bigi
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN lower('{[1,)}'::int8multirange - done);
 
+-- No stamp has a higher one.
+CREATE OR REPLACE FUNCTION txbox.last_number() RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 1::bigint << 62;
+
 -- A run that begins at this time has this number.
 CREATE OR REPLACE FUNCTION txbox.number_at(moment timestamptz) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -258,7 +263,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     local_ids bigint[] := ARRAY(SELECT txbox.local_origins(owner_id, topic_name, broker_addresses));
     origins bigint[] := local_ids || ARRAY(SELECT origin FROM txbox.stream_position
-                                           WHERE owner = owner_id AND topic = topic_name AND origin <> 0);
+                                           WHERE owner = owner_id AND topic = topic_name AND origin <> 0
+                                             AND NOT txbox.numbers_through(txbox.last_number()) <@ done);
     at txbox.stream_position;
 BEGIN
     IF notice = 'late_start' THEN
@@ -282,6 +288,40 @@ BEGIN
               AND NOT txbox.numbers_through(confirmed) <@ at.done);
         PERFORM txbox.open_gap(owner_id, topic_name, at.origin, at.stream,
                                txbox.first_missing(at.done), NULL);
+    END LOOP;
+END $$;
+
+-- Before a route is removed, tells this database's consumers where its streams end. On RabbitMQ the
+-- rest is promised. On Kafka, a consumer that has read that far suspects it of no later loss.
+CREATE OR REPLACE FUNCTION txbox.end_origin(route_id int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    origin_id bigint := (SELECT id FROM txbox.origin WHERE route = route_id);
+    reading txbox.subscription;
+BEGIN
+    FOR reading IN
+        SELECT * FROM txbox.subscription
+        WHERE has_started AND owner IN (SELECT owner FROM txbox.stream_position WHERE origin = origin_id)
+        ORDER BY owner
+    LOOP
+        PERFORM txbox.lock_positions(reading.owner);
+        PERFORM txbox.add_position(reading.owner, topic, origin, stream,
+                                   confirmed < txbox.number_at(reading.subscribed_at))
+        FROM txbox.sent WHERE (origin, topic) = (origin_id, reading.topic);
+
+        UPDATE txbox.stream_position at
+        SET promised = CASE WHEN reading.has_offsets THEN promised ELSE greatest(promised, last) END,
+            promised_at = clock_timestamp(),
+            -- A new consumer's history can no longer be filled.
+            began_late = began_late OR (is_new AND NOT txbox.numbers_through(last) <@ done),
+            done = done + txbox.numbers_through(CASE WHEN is_new THEN greatest(promised, last) ELSE 0 END)
+                        + CASE WHEN reading.has_offsets
+                               THEN txbox.numbers_through(txbox.last_number()) - txbox.numbers_through(last)
+                               ELSE '{}' END
+        FROM (SELECT stream, coalesce(confirmed, 0) AS last
+              FROM txbox.stream_position LEFT JOIN txbox.sent USING (origin, topic, stream)
+              WHERE (owner, topic, origin) = (reading.owner, reading.topic, origin_id)) ended
+        WHERE (owner, topic, origin, at.stream) = (reading.owner, reading.topic, origin_id, ended.stream);
     END LOOP;
 END $$;
 
@@ -389,4 +429,4 @@ $$;
 
 REVOKE ALL ON FUNCTION txbox.start_reading, txbox.save_positions, txbox.report_stamp, txbox.promise,
     txbox.report_notice, txbox.report_unstamped, txbox.look_for_gaps, txbox.stop_reading,
-    txbox.withhold, txbox.release_withheld FROM PUBLIC;
+    txbox.end_origin, txbox.withhold, txbox.release_withheld FROM PUBLIC;

@@ -111,6 +111,7 @@ BEGIN
           WHERE owner = route_id AND state NOT IN ('dead', 'discarded') GROUP BY replay) under_way
     WHERE replay.id = under_way.id;
 
+    PERFORM txbox.end_origin(route_id);
     DELETE FROM txbox.term WHERE route = route_id;
     DELETE FROM txbox.held_key WHERE owner = route_id;
     DELETE FROM txbox.parked WHERE owner = route_id;

@@ -72,6 +72,7 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=2
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=6000
+log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=4194304
 log.segment.delete.delay.ms=1000
 num.network.threads=2

@@ -51,15 +51,6 @@ static void a_late_consumer_is_owed_only_what_was_sent_since_it_subscribed(fixtu
     assert_int_equal(sql_int(s.own, "SELECT min(number) FROM entry"), 101);
 }
 
-/* By then a promise that is not kept would have become a gap. */
-static void wait_for_looks_for_gaps(const scene *s, const char *readers)
-{
-    const char *since = sql_text(s->own, "SELECT now()");
-    wait_until(sql_bool(s->own,
-                        "SELECT %s(drained_at) > timestamptz '%s' + '3 s' FROM txbox.reader",
-                        readers, since));
-}
-
 static void what_was_sent_before_a_consumer_subscribed_is_no_gap(fixture *f)
 {
     scene s = scene_apart(f, db_create_migrated());
@@ -69,7 +60,7 @@ static void what_was_sent_before_a_consumer_subscribed_is_no_gap(fixture *f)
     test_process *consumer = scene_start_consumer(&s, NULL);
     wait_for_int(s.own, streams_sent(&s),
                  "SELECT count(*) FROM txbox.stream_position WHERE began_late");
-    wait_for_looks_for_gaps(&s, "min");
+    scene_wait_for_looks_for_gaps(&s, "min");
     scene_publish(&s, 40);
     scene_expect(&s, 40);
     assert_lacks(process_log(consumer), "gap.found");
@@ -102,7 +93,7 @@ static void a_backlog_is_no_gap_to_any_instance(fixture *f)
         instances[i] = scene_start_consumer(&s, NULL);
     wait_for_int(s.own, 3, "SELECT count(*) FROM txbox.reader");
     test_db *blocker = build_backlog(&s);
-    wait_for_looks_for_gaps(&s, "max");
+    scene_wait_for_looks_for_gaps(&s, "max");
     sql(blocker, "COMMIT");
     scene_expect(&s, s.published);
     for (int i = 0; i < 3; i++)
@@ -119,7 +110,7 @@ static void what_a_frozen_instance_holds_is_no_gap_to_one_that_stands_by(fixture
     test_db *blocker = build_backlog(&s);
     process_freeze(active);
     sql(s.own, "UPDATE txbox.reader SET expires_at = now() WHERE instance = %s", instance);
-    wait_for_looks_for_gaps(&s, "max");
+    scene_wait_for_looks_for_gaps(&s, "max");
 
     process_kill(active);
     sql(blocker, "COMMIT");

@@ -2,10 +2,15 @@
 
 #include "tests/rabbitmq/harness.h"
 
+void scene_add_entries(test_db *db)
+{
+    sql(db, "CREATE TABLE entry (applied bigserial, key text, number int);"
+            "GRANT ALL ON entry, entry_applied_seq TO PUBLIC");
+}
+
 scene scene_apart(fixture *f, test_db *producer)
 {
-    sql(f->db, "CREATE TABLE entry (applied bigserial, key text, number int);"
-               "GRANT ALL ON entry, entry_applied_seq TO PUBLIC");
+    scene_add_entries(f->db);
     return (scene){f, broker_new_consumer_topic(f->broker, SCENE_PARTITIONS),
                    broker_new_consumer(f->broker), producer, f->db};
 }
@@ -97,4 +102,12 @@ void scene_wait_for_gaps(const scene *s, const char *state)
 {
     wait_for_text(s->own, state != NULL ? state : "none",
                   "SELECT coalesce(string_agg(DISTINCT state, ' '), 'none') FROM txbox.gaps");
+}
+
+void scene_wait_for_looks_for_gaps(const scene *s, const char *readers)
+{
+    const char *since = sql_text(s->own, "SELECT now()");
+    wait_until(sql_bool(s->own,
+                        "SELECT %s(drained_at) > timestamptz '%s' + '3 s' FROM txbox.reader",
+                        readers, since));
 }

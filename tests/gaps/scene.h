@@ -18,6 +18,9 @@ scene scene_in_one_database(fixture *f);
 /* `producer` is migrated. The consumer keeps the fixture's database. */
 scene scene_apart(fixture *f, test_db *producer);
 
+/* Makes the table `entry` in a further consumer's database. */
+void scene_add_entries(test_db *db);
+
 test_process *scene_start_relay(const scene *s);
 
 /* Waits until the broker collects for it. `flags` may be NULL. */
@@ -40,6 +43,10 @@ int64_t scene_entries(const scene *s);
 
 /* Waits until every gap is in this state; NULL waits until there is none. */
 void scene_wait_for_gaps(const scene *s, const char *state);
+
+/* By then a promise that is not kept would have become a gap. `readers` is "min" to wait for every
+ * instance, or "max" for any. */
+void scene_wait_for_looks_for_gaps(const scene *s, const char *readers);
 
 /* Runs txbox on the consumer's database, as an operator. */
 #define scene_txbox(s, ...) \
