@@ -47,9 +47,9 @@ void txbox_announcements_queue(txbox_tracker *tracker);
 void txbox_fill_queue_lease(txbox_tracker *tracker);
 bool txbox_fill_has_work(const struct txbox_fill *fill);
 void txbox_fill_queue(txbox_tracker *tracker);
-txbox_arrivals *txbox_fill_ready(struct txbox_fill *fill);
-void txbox_fill_settle(struct txbox_fill_page *page);
-void txbox_fill_free(struct txbox_fill *fill);
+txbox_arrivals *txbox_fill_ready(struct txbox_fill *self);
+void txbox_fill_settle(struct txbox_fill_page *settled);
+void txbox_fill_free(struct txbox_fill *self);
 
 static inline txbox_tracker *txbox_tracker_of(const txbox_stream *stream)
 {
