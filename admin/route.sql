@@ -14,7 +14,8 @@ VALUES ($1, 'route ' || $2, $3, concat_ws(' ', $4::text, $5::text), 0);
 
 -- name: plan_rewind
 SELECT json_build_object(
-    'oldest_age', (SELECT floor(extract(epoch FROM now() - min(oldest)))::bigint FROM txbox.segments),
+    'oldest_age', (SELECT floor(extract(epoch FROM now() - published_at))::bigint FROM txbox.outbox
+                   WHERE topic = coalesce($3, topic) ORDER BY seq LIMIT 1),
     'risks', ARRAY(SELECT to_json(risk) FROM txbox.rewind_risks($1, txbox.start_of($2), $3) risk));
 
 -- name: remove_route

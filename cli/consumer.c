@@ -6,6 +6,7 @@
 #include "core/base/clock.h"
 #include "core/base/timestamp.h"
 #include "core/broker/history.h"
+#include "core/broker/inspect.h"
 #include "core/broker/traits.h"
 
 #include <inttypes.h>
@@ -97,6 +98,15 @@ static txbox_code rename_consumer(cli_context *cli)
     return rc;
 }
 
+static bool names_kafka(const txbox_settings *settings)
+{
+    if (txbox_broker_check_settings(settings, &(txbox_error){0}) != TXBOX_OK)
+        return false;
+    txbox_broker_traits broker = txbox_broker_traits_of(settings);
+    free(broker.addresses);
+    return broker.slots == 0;
+}
+
 static void describe_kafka_history(const txbox_settings *settings, const char *topic)
 {
     txbox_history history;
@@ -117,7 +127,8 @@ static void describe_kafka_history(const txbox_settings *settings, const char *t
 static void describe_history(const txbox_settings *settings, const json_t *plan)
 {
     const char *topic = cli_text(plan, "topic"), *since = cli_text(plan, "outbox_since");
-    bool has_offsets = json_is_true(json_object_get(plan, "has_offsets"));
+    /* The database knows the broker only once the consumer has read the topic. */
+    bool has_offsets = json_is_true(json_object_get(plan, "has_offsets")) || names_kafka(settings);
     if (has_offsets)
         describe_kafka_history(settings, topic);
     if (since != NULL)

@@ -173,7 +173,8 @@ static txbox_code describe_rewind(cli_context *cli, const txbox_rewind *rewind)
         return cli->error.code;
     int64_t oldest_age = cli_number(plan, "oldest_age");
     if (json_is_null(json_object_get(plan, "oldest_age")))
-        cli_remark("The outbox keeps no message, so none will be sent again.");
+        cli_remark("The outbox keeps no message%s, so none will be sent again.",
+                   rewind->topic != NULL ? " of that topic" : "");
     else if (txbox_wall_us() - oldest_age * 1000000 > rewind->since_us)
         cli_remark("The oldest message that the outbox keeps is %" PRId64 " s old.", oldest_age);
     size_t i;

@@ -63,8 +63,7 @@ static void a_start_at_a_time_passes_over_what_is_older_in_the_broker(fixture *f
     scene_publish(&s, 30);
     const char *moment = sql_text(s.own, "SELECT to_json(now()) #>> '{}'");
     scene_publish(&s, 30);
-    assert_refused(run_program(f, TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program", s.consumer,
-                               s.topic, "--consumer-start", "soon"),
+    assert_refused(run_program(f, ledger_program, s.consumer, s.topic, "--consumer-start", "soon"),
                    "consumer.start");
     scene_start_consumer(&s, LIST("--consumer-start", moment));
     scene_publish(&s, 30);
@@ -99,8 +98,7 @@ static void a_rename_keeps_what_waits_and_what_was_set(fixture *f)
     scene_expect(&s, 121);
     assert_string_equal(sql_text(s.own, "SELECT value FROM txbox.live_settings('%s', '')", new),
                         "2");
-    assert_refused(run_program(f, TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program", old, s.topic),
-                   textf("was renamed to %s", new));
+    assert_refused(run_program(f, ledger_program, old, s.topic), textf("was renamed to %s", new));
 }
 
 static void assert_asked(const service *s, const char *old, const char *new)

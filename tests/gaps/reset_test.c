@@ -170,9 +170,8 @@ static void a_killed_reset_holds_the_consumer_until_it_is_run_again(fixture *f)
     assert_refused(reset(&s, "--to", "now", "--yes"), "was interrupted");
 
     scene_publish(&s, 20);
-    process_wait_for_log(
-        start_program(f, TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program", s.consumer, s.topic),
-        "waiting for `txbox consumer reset`");
+    process_wait_for_log(start_program(f, ledger_program, s.consumer, s.topic),
+                         "waiting for `txbox consumer reset`");
     assert_int_equal(scene_entries(&s), 0);
     output_of(reset(&s, "--to", "start", "--reapply", "--yes"));
     scene_expect(&s, 120);
@@ -229,6 +228,9 @@ static void a_rewind_names_those_whom_it_could_reorder(fixture *f)
 #define PLAN(to) remarks_of(scene_txbox(&s, "route", "rewind", "default", "--to", to, "--dry-run"))
     assert_lacks(PLAN("start"), s.consumer);
     assert_contains(PLAN("start"), "other databases");
+    assert_contains(remarks_of(scene_txbox(&s, "route", "rewind", "default", "--to", "start",
+                                           "--topic", "typo")),
+                    "no message of that topic");
     sql(s.own, "UPDATE txbox.stream_position SET owed_from = now()");
     assert_contains(PLAN("start"), "gave up a gap");
     sql(s.own, "UPDATE txbox.consumer SET expired_before = now()");

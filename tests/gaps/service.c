@@ -1,5 +1,8 @@
 #include "tests/gaps/service.h"
 
+const char ledger_program[] = TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program";
+static const char program[] = TXBOX_TEST_PROGRAMS "/gaps_service_program";
+
 service service_new(fixture *f, bool is_idempotent)
 {
     service s = {scene_in_one_database(f), broker_new_consumer_topic(f->broker, 1), is_idempotent};
@@ -11,9 +14,9 @@ service service_new(fixture *f, bool is_idempotent)
 
 test_process *service_start(const service *s, const char *name)
 {
-    return start_program(s->scene.f, TXBOX_TEST_PROGRAMS "/gaps_service_program", name,
-                         s->scene.topic, s->other_topic, s->is_idempotent ? "idempotent" : "not",
-                         "--database-url", scene_url_as(s->scene.own, "consumer"));
+    return start_program(s->scene.f, program, name, s->scene.topic, s->other_topic,
+                         s->is_idempotent ? "idempotent" : "not", "--database-url",
+                         scene_url_as(s->scene.own, "consumer"));
 }
 
 void service_run(const service *s, const char *name, int charges)

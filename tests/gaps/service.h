@@ -3,6 +3,9 @@
 
 #include "tests/gaps/scene.h"
 
+/* The scene's own consumer, which has no dependency. */
+extern const char ledger_program[];
+
 typedef struct {
     scene scene;
     const char *other_topic;
