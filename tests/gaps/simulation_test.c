@@ -124,6 +124,7 @@ static void deliver_one(world *w)
     w->sent[next].is_delivered = true;
     txbox_delivery delivery = {txbox_message_copy(&(txbox_message){.topic = topic}),
                                {.position = next},
+                               .offset = w->compacts ? (int64_t)next + 1 : -1,
                                .stamp = w->sent[next].stamp};
     txbox_delivery_ticket ticket = {0};
     if (txbox_streams_arrive(&w->streams, &delivery, &ticket, 0))

@@ -55,6 +55,23 @@ static void what_went_unread_with_the_old_topic_comes_from_the_outbox(fixture *f
     scene_expect(&s, 160);
 }
 
+static void a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database(fixture *f)
+{
+    scene s = scene_apart(f, db_create_migrated());
+    scene_start_relay(&s);
+    assert_int_equal(process_stop(scene_start_consumer(&s, NULL)), 0);
+    scene_publish(&s, 40);
+    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
+    scene_publish(&s, 40);
+
+    scene_start_consumer(&s, NULL);
+    wait_for_int(s.own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
+    assert_int_equal(scene_entries(&s), 0);
+    output_of(scene_txbox(&s, "gap", "fill", "--consumer", s.consumer, "--from",
+                          scene_url_as(s.producer, "operator")));
+    scene_expect(&s, 80);
+}
+
 /* 10 MB under the old count, and then a few short messages of the same keys under the new. */
 static void grow_behind_a_backlog(scene *s)
 {
@@ -108,6 +125,7 @@ int main(void)
         kafka_test(a_topic_made_anew_under_a_stalled_consumer_is_all_applied),
         kafka_test(another_producers_records_are_new_though_their_offsets_are_not),
         kafka_test(what_went_unread_with_the_old_topic_comes_from_the_outbox),
+        kafka_test(a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database),
         kafka_test(more_partitions_reorder_nothing_for_a_running_consumer),
         kafka_test(more_partitions_reorder_nothing_for_instances_that_start_later),
         kafka_test(status_names_a_partition_that_is_held_back),
