@@ -127,7 +127,7 @@ static void a_removed_route_is_not_suspected_of_a_later_loss(fixture *f)
     test_process *consumer = scene_start_consumer(&s, NULL);
     scene_start_relay(&s);
     scene_publish(&s, SCENE_KEYS);
-    txbox_output(f, "route", "remove", "default");
+    output_of(scene_txbox(&s, "route", "remove", "default"));
     scene_expect(&s, SCENE_KEYS);
     assert_int_equal(process_stop(consumer), 0);
 
@@ -152,7 +152,7 @@ static void what_a_removed_route_sent_is_still_missed(fixture *f)
     assert_int_equal(process_stop(consumer), 0);
     scene_publish(&s, SCENE_KEYS);
     scene_lose_backlog(&s);
-    txbox_output(f, "route", "remove", "default");
+    output_of(scene_txbox(&s, "route", "remove", "default"));
 
     scene_start_consumer(&s, NULL);
     scene_wait_for_gaps(&s, "elsewhere");

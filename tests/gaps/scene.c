@@ -39,8 +39,9 @@ test_process *scene_start_relay(const scene *s)
 
 test_process *scene_start_consumer(const scene *s, const char *const *flags)
 {
-    const char *argv[16] = {TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program", s->consumer, s->topic,
-                            "--database-url", scene_url_as(s->own, "consumer")};
+    const char *program = TXBOX_TEST_PROGRAMS "/end_to_end_ledger_program";
+    const char *argv[16] = {program, s->consumer, s->topic, "--database-url",
+                            scene_url_as(s->own, "consumer")};
     for (size_t i = 0; flags != NULL && flags[i] != NULL; i++)
         argv[5 + i] = flags[i];
     test_process *consumer = process_start(argv, fixture_environment(s->f));
