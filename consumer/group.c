@@ -54,7 +54,7 @@ static step attempt(txbox_group *group, txbox_job *job)
                                  tx->changed_settings || !group->trusts_survey);
 
     *tx = (txbox_tx){session, job, group->settings, (int)group->reached, group->count == 1};
-    tx->cannot_publish = group->trusts_survey && !session->isolation.hides_publishing;
+    tx->cannot_publish = group->trusts_survey;
     group->has_run = true;
     bool is_done = txbox_attempt_run(tx);
     group->writers += tx->has_sent;

@@ -6,20 +6,12 @@
 
 enum {
     SURVEY_LIFE_MS = 30000,
+    NAME_SIZE = 64,
     /* In a smaller group, the resets cost less than checking that the survey still holds. */
     TRUSTING_GROUP_MIN = 16,
 };
 
-enum {
-    HIDES_SETTINGS,
-    DEFERS,
-    IMMEDIATE,
-    NEWEST_TRIGGER,
-    CODE_VERSION,
-    BACKEND,
-    IS_UTF8,
-    PUBLISHES
-};
+enum { HIDES_SETTINGS, DEFERS, IMMEDIATE, NEWEST_TRIGGER, CODE_VERSION, BACKEND, IS_UTF8, WORDS };
 
 txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbox_error *err)
 {
@@ -29,15 +21,16 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
     if (txbox_db_query(db, &rows, err,
                        "SELECT hides_settings, defers, immediate_constraints, newest_trigger, "
                        "code_version, pg_backend_pid(), getdatabaseencoding() = 'UTF8', "
-                       "txbox.hides_publishing() FROM txbox.survey()") != TXBOX_OK)
+                       "txbox.publishing_words() FROM txbox.survey()") != TXBOX_OK)
         return err->code;
 
     txbox_isolation_free(isolation);
     const char *names = txbox_row_text(rows, 0, IMMEDIATE);
+    const char *words = txbox_row_text(rows, 0, WORDS);
     *isolation = (txbox_isolation){
         .expires_ms = txbox_now_ms() + SURVEY_LIFE_MS,
         .hides_settings = txbox_row_bool(rows, 0, HIDES_SETTINGS),
-        .hides_publishing = txbox_row_bool(rows, 0, PUBLISHES),
+        .publishing_words = words ? txbox_strdup(words) : NULL,
         .defers = txbox_row_bool(rows, 0, DEFERS),
         .make_immediate = names ? txbox_format("SET CONSTRAINTS %s IMMEDIATE", names) : NULL,
         .newest_trigger = txbox_row_int(rows, 0, NEWEST_TRIGGER),
@@ -52,12 +45,26 @@ txbox_code txbox_isolation_survey(txbox_isolation *isolation, txbox_db *db, txbo
 void txbox_isolation_free(txbox_isolation *isolation)
 {
     free(isolation->make_immediate);
+    free(isolation->publishing_words);
     *isolation = (txbox_isolation){0};
 }
 
 bool txbox_isolation_is_trusted(const txbox_isolation *isolation, size_t group_size)
 {
     return !isolation->hides_settings && group_size >= TRUSTING_GROUP_MIN;
+}
+
+bool txbox_isolation_may_publish(const txbox_isolation *isolation, const char *sql)
+{
+    for (const char *rest = isolation->publishing_words; rest != NULL && *rest != '\0';) {
+        char word[NAME_SIZE] = {0};
+        size_t size = strcspn(rest, " ");
+        memcpy(word, rest, MIN(size, sizeof word - 1));
+        if (strcasestr(sql, word) != NULL)
+            return true;
+        rest += size + (rest[size] == ' ');
+    }
+    return isolation->publishing_words == NULL;
 }
 
 static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pipeline)

@@ -18,12 +18,12 @@ enum { TXBOX_ALONE_LOCK_TIMEOUT_MS = 2000 };
 /* Starts as {0}. */
 typedef struct {
     int64_t expires_ms;
-    int64_t backend;       /* the process that answered */
-    bool is_utf8;          /* the database's encoding */
-    bool hides_settings;   /* a statement can change a setting without saying so */
-    bool hides_publishing; /* or call txbox.publish() */
-    bool defers;           /* there are deferrable constraints */
-    char *make_immediate;  /* the statement that restores those that start immediate, or NULL */
+    int64_t backend;        /* the process that answered */
+    bool is_utf8;           /* the database's encoding */
+    bool hides_settings;    /* a statement can change a setting without saying so */
+    char *publishing_words; /* see txbox.publishing_words() */
+    bool defers;            /* there are deferrable constraints */
+    char *make_immediate;   /* the statement that restores those that start immediate, or NULL */
     int64_t newest_trigger, code_version;
 } txbox_isolation;
 
@@ -33,6 +33,9 @@ void txbox_isolation_free(txbox_isolation *isolation);
 
 /* True if a group of this size resets settings only after a message that is seen to change them. */
 bool txbox_isolation_is_trusted(const txbox_isolation *isolation, size_t group_size);
+
+/* By the survey: whether the statement could call txbox.publish(). */
+bool txbox_isolation_may_publish(const txbox_isolation *isolation, const char *sql);
 
 /* Queues what ends one message's part and readies the transaction for the next. */
 void txbox_isolation_separate(const txbox_isolation *isolation, txbox_pipeline *pipeline,

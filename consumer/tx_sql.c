@@ -158,7 +158,8 @@ static bool admit(txbox_tx *tx, const char *sql, const txbox_value *values, size
     else if (kind == TXBOX_STATEMENT_LINGERS)
         txbox_tx_require_alone_always(tx);
     tx->changed_settings |= kind == TXBOX_STATEMENT_SETS;
-    tx->cannot_publish = tx->cannot_publish && strcasestr(sql, "publish") == NULL;
+    tx->cannot_publish =
+        tx->cannot_publish && !txbox_isolation_may_publish(&tx->session->isolation, sql);
     return txbox_tx_is_going(tx);
 }
 

@@ -155,17 +155,29 @@ BEGIN
         WHERE nodes LIKE calls_set_config);
 END $$;
 
--- Whether a statement could call txbox.publish() without saying so.
-CREATE OR REPLACE FUNCTION txbox.hides_publishing() RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
+-- A statement can reach txbox.publish() only if it has one of these words in it, which are the names
+-- of routines. NULL if any statement might, as through a trigger, or if there are many.
+CREATE OR REPLACE FUNCTION txbox.publishing_words() RETURNS text
+LANGUAGE plpgsql STABLE SET jit = off AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM pg_catalog.pg_proc
-                   WHERE oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
-                     AND prosrc COLLATE "C" ~* 'publish')
-        OR EXISTS (SELECT FROM pg_catalog.pg_proc
-                   JOIN pg_catalog.pg_depend
-                     ON (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, oid)
-                   WHERE proname = 'publish' AND pronamespace = 'txbox'::regnamespace);
+    RETURN (
+        WITH RECURSIVE publisher (id, name) AS (
+            SELECT oid, proname::text COLLATE "C" FROM pg_catalog.pg_proc
+            WHERE proname = 'publish' AND pronamespace = 'txbox'::regnamespace
+            UNION
+            SELECT caller.oid, proname::text FROM publisher, pg_catalog.pg_proc caller
+            WHERE caller.oid >= 16384 AND pronamespace <> 'txbox'::regnamespace
+              AND (strpos(lower(prosrc COLLATE "C"), lower(publisher.name)) > 0
+                   OR (publisher.name <> 'publish' AND prosrc COLLATE "C" ~* E'\\mexecute\\M')
+                   OR caller.oid IN (
+                       SELECT objid FROM pg_catalog.pg_depend
+                       WHERE (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, publisher.id))))
+        SELECT string_agg(DISTINCT name, ' ') FROM publisher
+        HAVING count(DISTINCT name) <= 16 AND bool_and(name ~ '^[a-zA-Z0-9_]+$')
+           AND NOT bool_or(EXISTS (
+               SELECT FROM pg_catalog.pg_depend
+               WHERE (refclassid, refobjid) = ('pg_catalog.pg_proc'::regclass, publisher.id)
+                 AND classid <> refclassid)));
 END $$;
 
 -- Changes when a routine, a view or a policy does.

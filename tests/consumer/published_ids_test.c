@@ -168,6 +168,8 @@ static void sql_and_triggers_derive_ids_however_the_messages_are_grouped(fixture
         {"CREATE TABLE shipped (id text)", "SELECT txbox.publish('mail', $1::text, '')"},
         {"CREATE FUNCTION tell(key text) RETURNS text RETURN txbox.publish('mail', key, '')",
          "SELECT tell($1)"},
+        {"CREATE FUNCTION ship(key text) RETURNS text LANGUAGE sql AS 'SELECT TELL(key)'",
+         "SELECT ship($1)"},
         {"DROP FUNCTION tell; CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS "
          "$$ BEGIN PERFORM txbox.publish('mail', NEW.id, ''); RETURN NULL; END $$; "
          "CREATE CONSTRAINT TRIGGER tell AFTER INSERT ON shipped INITIALLY DEFERRED "
