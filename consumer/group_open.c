@@ -15,9 +15,19 @@ typedef struct {
     PGresult *begun, *repeats, *held, *next_up, *with_calls, *predating;
 } opening;
 
+static bool has_one_topic(const txbox_group *group)
+{
+    txbox_bytes topic = group->jobs[0]->message->topic;
+    size_t same = 1;
+    while (same < group->count && txbox_bytes_equal(group->jobs[same]->message->topic, topic))
+        same++;
+    return same == group->count;
+}
+
 static void list_jobs(const txbox_group *group, opening *o)
 {
     int64_t last_key = 0;
+    bool shares_topic = has_one_topic(group);
     for (size_t i = 0; i < group->count; i++) {
         txbox_job *job = group->jobs[i];
         if (job->conflicts)
@@ -29,7 +39,8 @@ static void list_jobs(const txbox_group *group, opening *o)
             txbox_array_add_bigint(&o->failed_ats, job->failed_at_us);
             continue;
         }
-        txbox_array_add_bytea(&o->topics, job->message->topic);
+        if (!shares_topic || o->topics.count == 0)
+            txbox_array_add_bytea(&o->topics, job->message->topic);
         txbox_array_add_bytea(&o->ids, job->message->id);
         txbox_array_add_bigint(&o->digests, job->digest);
         if (job->key_hash != 0 && job->key_hash != last_key)

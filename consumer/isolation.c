@@ -1,12 +1,12 @@
 #include "consumer/isolation.h"
 
+#include "consumer/statement.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
 
 enum {
     SURVEY_LIFE_MS = 30000,
-    NAME_SIZE = 64,
     /* In a smaller group, the resets cost less than checking that the survey still holds. */
     TRUSTING_GROUP_MIN = 16,
 };
@@ -56,15 +56,8 @@ bool txbox_isolation_is_trusted(const txbox_isolation *isolation, size_t group_s
 
 bool txbox_isolation_may_publish(const txbox_isolation *isolation, const char *sql)
 {
-    for (const char *rest = isolation->publishing_words; rest != NULL && *rest != '\0';) {
-        char word[NAME_SIZE] = {0};
-        size_t size = strcspn(rest, " ");
-        memcpy(word, rest, MIN(size, sizeof word - 1));
-        if (strcasestr(sql, word) != NULL)
-            return true;
-        rest += size + (rest[size] == ' ');
-    }
-    return isolation->publishing_words == NULL;
+    return isolation->publishing_words == NULL ||
+           txbox_statement_mentions(sql, isolation->publishing_words);
 }
 
 static void reset_settings(const txbox_isolation *isolation, txbox_pipeline *pipeline)

@@ -1,7 +1,7 @@
 #include "consumer/statement.h"
 
-#include <stdbool.h>
 #include <string.h>
+#include <strings.h>
 
 static const char *skip_block_comment(const char *sql)
 {
@@ -47,10 +47,23 @@ static bool take_word(const char **sql, const char *words)
     return false;
 }
 
+/* Several times as quick as strcasestr(), and it runs for every statement. */
+bool txbox_statement_mentions(const char *sql, const char *words)
+{
+    for (size_t size; (size = strcspn(words, " ")) > 0; words += size + (words[size] == ' ')) {
+        const char initials[] = {words[0], (char)(words[0] ^ 0x20), '\0'};
+        for (const char *at = sql; (at = strpbrk(at, initials)) != NULL; at++) {
+            if (strncasecmp(at, words, size) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 txbox_statement_kind txbox_statement_classify(const char *sql)
 {
     if (take_word(&sql, "select insert update delete with merge values table call ")) {
-        bool sets = strcasestr(sql, "set_config") != NULL || strcasestr(sql, "pg_settings") != NULL;
+        bool sets = txbox_statement_mentions(sql, "set_config pg_settings");
         return sets ? TXBOX_STATEMENT_SETS : TXBOX_STATEMENT_PLAIN;
     }
     if (take_word(&sql, "set reset ")) {

@@ -1,6 +1,8 @@
 /* What a handler's statement may do to the transaction that it shares. */
 #pragma once
 
+#include <stdbool.h>
+
 typedef enum {
     TXBOX_STATEMENT_PLAIN,
     TXBOX_STATEMENT_SETS,    /* it changes a setting, which can be undone */
@@ -9,3 +11,6 @@ typedef enum {
 } txbox_statement_kind;
 
 txbox_statement_kind txbox_statement_classify(const char *sql);
+
+/* Whether it holds any of `words`, which have spaces between them, in any letter case. */
+bool txbox_statement_mentions(const char *sql, const char *words);

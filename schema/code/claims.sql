@@ -42,7 +42,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Claims messages, and returns the positions (from 1) of those that were already claimed. A digest
--- of 0 is none. Sorting keeps two owners from a deadlock.
+-- of 0 is none, and a single topic is that of them all. Sorting keeps two owners from a deadlock.
 CREATE OR REPLACE FUNCTION txbox.claim_ids(owner_id int, topics bytea[], ids bytea[], digests bigint[],
                                            expect_repeats boolean)
 RETURNS TABLE (n bigint, is_conflict boolean)
@@ -55,8 +55,8 @@ DECLARE
     losers bigint[];
     loser record;
 BEGIN
-    IF topics[1] = ALL (topics) THEN
-        scopes := array_fill(txbox.topic_scope(owner_id, topics[1]), ARRAY[cardinality(topics)]);
+    IF cardinality(topics) = 1 THEN
+        scopes := array_fill(txbox.topic_scope(owner_id, topics[1]), ARRAY[cardinality(ids)]);
     ELSE
         SELECT array_agg(scope ORDER BY nth) INTO scopes
         FROM (SELECT nth, txbox.topic_scope(owner_id, topic) AS scope
@@ -95,16 +95,16 @@ BEGIN
     FROM message WHERE (scope, id) NOT IN (SELECT scope, id FROM won) OR NOT is_first;
 
     FOR loser IN
-        SELECT nth, nullif(digests[nth], 0) <> (
-                   SELECT digest FROM txbox.claim_of(owner_id, topics[nth], ids[nth])) AS differs
-        FROM unnest(losers) nth
+        SELECT nth, topic, nullif(digests[nth], 0) <> (
+                   SELECT digest FROM txbox.claim_of(owner_id, topic, ids[nth])) AS differs
+        FROM unnest(losers) nth, coalesce(topics[nth], topics[1]) topic
     LOOP
         n := loser.nth;
         is_conflict := false;
         IF loser.differs THEN
             INSERT INTO txbox.claim (scope, id)
             SELECT scopes[n], conflict FROM txbox.conflict_id(ids[n], digests[n]) conflict
-            WHERE NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, topics[n], conflict))
+            WHERE NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, loser.topic, conflict))
             ON CONFLICT DO NOTHING;
             is_conflict := FOUND;
         END IF;
