@@ -214,7 +214,7 @@ static void advance(txbox_stream *channel)
                remove_first(state->restored.count > 0 ? &state->restored : &state->held));
 
     /* They have met another gap, and wait where they came from. */
-    if (state->is_stopped && state->restored.count > 0) {
+    if (state->is_stopped && state->restored.first != NULL) {
         state->last_restored = state->restored.first->ticket.withheld_number - 1;
         txbox_arrivals_free(&state->restored);
         state->must_ask = false;

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Builds txbox 0.1.0 from the git history, once, and ledger_program.c against it.
 # Prints the folder that holds `txbox` and `ledger`.
-source "$(dirname "$0")/../../scripts/lib/release.sh"
+source "$(dirname "$0")/../../scripts/lib/base.sh"
+source "$checkout/scripts/lib/release.sh"
 
 ledger=$checkout/tests/upgrade/ledger_program.c
 release=$cache/release-$released_commit
