@@ -39,6 +39,8 @@ void drill_move_to(drill *d, test_server *server)
 {
     output_of(process_run(LIST("rm", "-r", server_file(d->f->db_server, "data")), NULL, NULL));
     d->f->db_server = server;
+    d->f->db->superuser_url =
+        url_with_port(url_with_path(server->url, d->f->db->name), d->to_database->port);
     proxy_redirect(d->to_database, url_port(server->url));
     for (int i = 0; i < ACTORS; i++)
         proxy_redirect(d->actors[i].to_database, url_port(server->url));
