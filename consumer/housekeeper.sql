@@ -1,12 +1,12 @@
 -- name: register_consumer
 -- A consumer that has just started does not know yet how far behind it is.
-INSERT INTO txbox.consumer AS consumer (owner, topics, claim_retention, behind_until)
+INSERT INTO txbox.consumer AS consumer (owner, topics, claim_retention, behind_until, incarnation)
 SELECT txbox.owner_id('consumer', $1), $2::text[], retention,
-       now() + interval '3 s' + least(retention, interval '5 min')
+       now() + interval '3 s' + least(retention, interval '5 min'), txbox.incarnation()
 FROM (SELECT $3::bigint * interval '1 ms' AS retention) given
 ON CONFLICT (owner) DO UPDATE
 SET topics = excluded.topics, claim_retention = excluded.claim_retention,
-    behind_until = excluded.behind_until;
+    behind_until = excluded.behind_until, incarnation = excluded.incarnation;
 
 -- name: prepare_consumer
 SELECT id, coalesce(first_name, name), upgraded_at IS NOT NULL,

@@ -180,11 +180,23 @@ DECLARE
     sweep txbox.consumer;
     expired tid[];
     deleted bigint;
+    newest timestamptz;
     is_round_over boolean;
 BEGIN
     SELECT * INTO sweep FROM txbox.consumer
     WHERE owner = owner_id AND greatest(sweep_at, behind_until) <= now() FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
+        RETURN 0;
+    END IF;
+
+    -- A fill passes over what is older than an expired claim. So after a restore, as after a
+    -- start, the consumer first has time to find its gaps; and then it keeps its claims until they end.
+    IF sweep.incarnation <> txbox.incarnation() OR EXISTS (
+        SELECT FROM txbox.stream_position WHERE owner = owner_id AND gap_found_at IS NOT NULL) THEN
+        UPDATE txbox.consumer
+        SET incarnation = txbox.incarnation(),
+            behind_until = now() + interval '3 s' + least(claim_retention, interval '5 min')
+        WHERE owner = owner_id;
         RETURN 0;
     END IF;
 
@@ -201,7 +213,7 @@ BEGIN
     -- The calls are those of dead letters that were purged. What the topics of one id share stays
     -- while any of them is parked.
     WITH gone AS (
-        DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING scope, id
+        DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING scope, id, claimed_at
     ), calls AS (
         DELETE FROM txbox.call USING gone JOIN txbox.claim_scope its ON its.id = gone.scope
         WHERE call.owner = owner_id AND call.id = gone.id
@@ -212,7 +224,7 @@ BEGIN
         DELETE FROM txbox.legacy_key
         WHERE owner = owner_id AND id = ANY (ARRAY(SELECT id FROM gone))
           AND NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, legacy_key.id) OFFSET 0))
-    SELECT count(*) INTO deleted FROM gone;
+    SELECT count(*), max(claimed_at) INTO deleted, newest FROM gone;
 
     is_round_over := (sweep.sweep_block + blocks) * current_setting('block_size')::int
                      >= pg_relation_size('txbox.claim');
@@ -225,7 +237,8 @@ BEGIN
 
     UPDATE txbox.consumer
     SET sweep_at = now() + CASE WHEN deleted > 0 THEN interval '0' ELSE interval '0.9 s' END,
-        expired_before = greatest(expired_before, CASE WHEN deleted > 0 THEN now() - claim_retention END),
+        -- With a little more, for a producer whose clock is ahead.
+        expired_before = greatest(expired_before, newest + least(claim_retention / 1000, interval '1 min')),
         sweep_block = CASE WHEN is_round_over THEN 0 ELSE sweep_block + blocks END
     WHERE owner = owner_id;
     RETURN deleted;

@@ -46,6 +46,7 @@ SELECT owner, unnest(topics), clock_timestamp(), true FROM txbox.consumer;
 -- Of a message published before this, a missing claim may only have expired.
 ALTER TABLE txbox.consumer ADD expired_before timestamptz NOT NULL DEFAULT '-infinity';
 UPDATE txbox.consumer SET expired_before = now() - claim_retention;
+ALTER TABLE txbox.consumer ADD incarnation bigint;  -- the last in which it started or swept
 
 CREATE TABLE txbox.stream_position (
     origin bigint,  -- 0 stands for a Kafka partition's other producers

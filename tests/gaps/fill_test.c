@@ -104,6 +104,35 @@ static void a_fill_leaves_out_messages_whose_claims_have_expired(fixture *f)
     scene_expect(&s, 100);
 }
 
+static int64_t sweep(const scene *s)
+{
+    return sql_int(s->own, "UPDATE txbox.consumer SET behind_until = now(), sweep_at = now();"
+                           "SELECT txbox.sweep_claims(owner) FROM txbox.consumer");
+}
+
+static void expiring_claims_costs_no_message_that_a_fill_is_yet_to_bring(fixture *f)
+{
+    scene s = scene_in_one_database(f);
+    scene_add_bystander(&s);
+    scene_start_relay(&s);
+    test_process *consumer = scene_start_consumer(&s, NULL);
+    scene_publish(&s, 50);
+    scene_expect(&s, 50);
+    assert_int_equal(process_stop(consumer), 0);
+    scene_publish(&s, 50);
+    scene_lose_backlog(&s);
+    sql(s.own, "UPDATE txbox.consumer SET claim_retention = '1 h';"
+               "UPDATE txbox.claim SET claimed_at = claimed_at - interval '20 h';"
+               "UPDATE txbox.outbox SET published_at = published_at - interval '1 h' * "
+               "CASE WHEN convert_from(payload, 'UTF8')::int <= 50 THEN 20 ELSE 18 END");
+
+    sql(s.own, "UPDATE txbox.consumer SET incarnation = incarnation + 2"); /* as after a restore */
+    assert_int_equal(sweep(&s), 0);
+    assert_int_equal(sweep(&s), 50);
+    scene_start_consumer(&s, NULL);
+    scene_expect(&s, 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +140,7 @@ int main(void)
         kafka_test(a_copy_that_is_killed_goes_on_where_it_was),
         broker_test(a_fill_identifies_messages_as_the_broker_delivered_them),
         rabbitmq_test(a_fill_leaves_out_messages_whose_claims_have_expired),
+        rabbitmq_test(expiring_claims_costs_no_message_that_a_fill_is_yet_to_bring),
     };
     return run_fixture_tests(tests);
 }
