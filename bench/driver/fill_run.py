@@ -18,7 +18,8 @@ def gap_fill(rig: Rig, load: Load, settings: Settings) -> Figures:
         with topic.empty(), relay.started(rig, outbox, load, {}):
             wait_until("the relay", lambda: outbox.sql("SELECT backlog = 0 FROM txbox.routes"))
             with consumer(rig, db, topic, {}) as process:
-                wait_until("the first message", lambda: db.sql(APPLIED))
+                wait_until("a message of each partition",
+                           lambda: db.sql("SELECT min(next_offset) FROM txbox.kafka_offset"))
                 stop(process)
         with (topic.empty(), relay.started(rig, outbox, load, {}),
               consumer(rig, db, topic, {}) as process, db.connect() as connection):

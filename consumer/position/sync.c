@@ -174,6 +174,8 @@ static void queue_question(txbox_tracker *tracker, txbox_stream *channel, const 
                                           [TXBOX_NOTICE_NEW_TOPIC] = "new_topic",
                                           [TXBOX_NOTICE_LATE_START] = "late_start"};
     const txbox_stamp *stamp = &next->delivery.stamp;
+    if (next->ticket.stream != NULL)
+        txbox_stream_watch(next->ticket.stream); /* so that the answer is loaded */
     if (next->delivery.notice != TXBOX_NOTICE_NONE)
         txbox_async_queue(tracker->async, on_notice_reported, channel, sql_report_notice,
                           owner_of(tracker), channel->name.topic, channel->name.number,

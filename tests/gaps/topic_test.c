@@ -72,6 +72,19 @@ static void a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_dat
     scene_expect(&s, 80);
 }
 
+static void a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew(fixture *f)
+{
+    scene s = scene_apart(f, db_create_migrated());
+    test_process *relay = scene_start_relay(&s);
+    scene_publish(&s, 40);
+    assert_int_equal(process_stop(relay), 0);
+    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
+    scene_start_relay(&s);
+    scene_publish(&s, 40);
+    scene_start_consumer(&s, NULL);
+    scene_expect(&s, 40);
+}
+
 /* 10 MB under the old count, and then a few short messages of the same keys under the new. */
 static void grow_behind_a_backlog(scene *s)
 {
@@ -126,6 +139,7 @@ int main(void)
         kafka_test(another_producers_records_are_new_though_their_offsets_are_not),
         kafka_test(what_went_unread_with_the_old_topic_comes_from_the_outbox),
         kafka_test(a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database),
+        kafka_test(a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew),
         kafka_test(more_partitions_reorder_nothing_for_a_running_consumer),
         kafka_test(more_partitions_reorder_nothing_for_instances_that_start_later),
         kafka_test(status_names_a_partition_that_is_held_back),
