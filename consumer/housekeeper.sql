@@ -2,7 +2,7 @@
 -- A consumer that has just started does not know yet how far behind it is.
 INSERT INTO txbox.consumer AS consumer (owner, topics, claim_retention, behind_until, incarnation)
 SELECT txbox.owner_id('consumer', $1), $2::text[], retention,
-       now() + interval '3 s' + least(retention, interval '5 min'), txbox.incarnation()
+       txbox.keep_claims_until(retention), txbox.incarnation()
 FROM (SELECT $3::bigint * interval '1 ms' AS retention) given
 ON CONFLICT (owner) DO UPDATE
 SET topics = excluded.topics, claim_retention = excluded.claim_retention,
@@ -17,5 +17,5 @@ FROM txbox.owner WHERE kind = 'consumer' AND name = $1;
 
 -- name: report_behind
 UPDATE txbox.consumer
-SET behind_until = now() + interval '3 s' + least(claim_retention, interval '5 min')
+SET behind_until = txbox.keep_claims_until(claim_retention)
 WHERE owner = (SELECT owner FROM txbox.consumer WHERE owner = $1 FOR UPDATE SKIP LOCKED);

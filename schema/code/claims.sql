@@ -171,6 +171,11 @@ LANGUAGE sql STABLE AS $$
     WHERE owner = owner_id
 $$;
 
+-- How long claims are kept for a consumer that is behind, or may be.
+CREATE OR REPLACE FUNCTION txbox.keep_claims_until(retention interval) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN now() + interval '3 s' + least(retention, interval '5 min');
+
 -- Deletes the expired claims in the next few blocks of the table, which needs no second index.
 -- Returns how many; 0 also when it is not yet time, or another instance is at it.
 CREATE OR REPLACE FUNCTION txbox.sweep_claims(owner_id int) RETURNS bigint
@@ -195,7 +200,7 @@ BEGIN
         SELECT FROM txbox.stream_position WHERE owner = owner_id AND gap_found_at IS NOT NULL) THEN
         UPDATE txbox.consumer
         SET incarnation = txbox.incarnation(),
-            behind_until = now() + interval '3 s' + least(claim_retention, interval '5 min')
+            behind_until = txbox.keep_claims_until(claim_retention)
         WHERE owner = owner_id;
         RETURN 0;
     END IF;
