@@ -47,7 +47,7 @@ static bool take_word(const char **sql, const char *words)
     return false;
 }
 
-/* Several times as quick as strcasestr(), and it runs for every statement. */
+/* Not strcasestr(), which showed in profiles, as this runs for every statement. */
 bool txbox_statement_mentions(const char *sql, const char *words)
 {
     for (size_t size; (size = strcspn(words, " ")) > 0; words += size + (words[size] == ' ')) {
