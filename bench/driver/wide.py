@@ -6,6 +6,7 @@ from functools import partial
 from . import consumer_runs
 from .command_runs import commands
 from .contest import Entrant, Goal
+from .fill_run import gap_fill
 from .goals import bare, poller, prompt_poller, publish, textbook, txbox_consumer, txbox_relay
 from .relay_runs import latency
 from .relays import Relay
@@ -56,6 +57,7 @@ def consuming() -> list[Goal]:
           for name, count in handlers.items()),
         Goal("consume_waiting_64_workers", Entrant("txbox", consumer_runs.txbox, Load(6000),
                                                    [{"handler": "waiting", "workers": 64}])),
+        Goal("gap_fill", Entrant("txbox", gap_fill, Load(1_000_000))),
         Goal("replay", Entrant("txbox", consumer_runs.replay, Load(100_000))),
         Goal("replay_million_followers",
              Entrant("txbox", consumer_runs.replay, Load(1_000_000, keys=1))),

@@ -150,7 +150,7 @@ static bool is_allowed(const txbox_stream_state *channel, const txbox_delivery *
     if (stream == NULL)
         return !channel->is_stopped;
     /* Offsets cannot show that a topic was made anew before any of it was read. */
-    bool offsets_vouch = delivery->offset > 0 || delivery->topic_version > 0;
+    bool offsets_vouch = delivery->offset > 0;
     return (!channel->is_stopped || delivery->stamp.number <= channel->stops_after) &&
            txbox_progress_admit(&stream->state.progress, &delivery->stamp, offsets_vouch);
 }

@@ -14,7 +14,7 @@
 #include <inttypes.h>
 
 enum {
-    SAVE_EVERY_MS = 50,
+    SAVE_EVERY_MS = 200,
     TEND_EVERY_MS = 1000,
     /* Until an instance that says nothing is taken to hold no messages. */
     READER_LIFE_MAX_MS = 10000,

@@ -8,7 +8,7 @@
 typedef struct {
     int64_t topic_version; /* how often the topic has been found made anew */
     int64_t offset;        /* the next to read */
-    int64_t anchor_offset; /* of an earlier record, as a rule the last; -1 if there is none */
+    int64_t anchor_offset; /* as a rule of the last record read, or else the oldest; or -1 */
     int64_t fingerprint;   /* of that record */
     int64_t newest_ms;     /* no earlier record has a later timestamp */
     bool starts_late;      /* the partition's first records were gone when the consumer began */

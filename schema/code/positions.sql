@@ -202,7 +202,10 @@ DECLARE
     published_at timestamptz := 'epoch'::timestamptz + nullif(published_us, 0) * interval '1 us';
     subscribed_at timestamptz := (txbox.subscription_of(owner_id, topic_name)).subscribed_at;
     first_owed bigint := txbox.number_at(subscribed_at);
-    has_history boolean := previous > 0 OR (run < first_owed AND number > run);
+    -- What went with a topic that was made anew under this consumer is missing, however old it is.
+    has_history boolean := (previous > 0 OR (run < first_owed AND number > run)) AND NOT EXISTS (
+        SELECT FROM txbox.kafka_offset
+        WHERE (owner, topic, partition) = (owner_id, topic_name, stream_number) AND topic_version > 0);
     is_local boolean := EXISTS (SELECT FROM txbox.origin WHERE id = origin_id);
     is_first boolean := txbox.add_position(owner_id, topic_name, origin_id, stream_number,
                                            is_local AND has_history AND previous < first_owed);

@@ -72,6 +72,28 @@ static void a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_dat
     scene_expect(&s, 80);
 }
 
+static void records_that_were_there_at_the_start_and_went_unread_are_a_gap(fixture *f)
+{
+    scene s = scene_apart(f, db_create_migrated());
+    scene_start_relay(&s);
+    scene_publish(&s, 40);
+    sql(s.own, "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql "
+               "AS $$ BEGIN RAISE disk_full; END $$");
+    sql(s.own, "CREATE TRIGGER refuse BEFORE INSERT ON txbox.claim EXECUTE FUNCTION refuse()");
+    test_process *consumer = scene_start_consumer(&s, NULL);
+    assert_int_equal(process_stop(consumer), 0);
+    sql(s.own, "DROP TRIGGER refuse ON txbox.claim");
+    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
+    scene_publish(&s, 40);
+
+    scene_start_consumer(&s, NULL);
+    wait_for_int(s.own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
+    assert_int_equal(scene_entries(&s), 0);
+    output_of(scene_txbox(&s, "gap", "fill", "--consumer", s.consumer, "--from",
+                          scene_url_as(s.producer, "operator")));
+    scene_expect(&s, 80);
+}
+
 static void a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew(fixture *f)
 {
     scene s = scene_apart(f, db_create_migrated());
@@ -139,6 +161,7 @@ int main(void)
         kafka_test(another_producers_records_are_new_though_their_offsets_are_not),
         kafka_test(what_went_unread_with_the_old_topic_comes_from_the_outbox),
         kafka_test(a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database),
+        kafka_test(records_that_were_there_at_the_start_and_went_unread_are_a_gap),
         kafka_test(a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew),
         kafka_test(more_partitions_reorder_nothing_for_a_running_consumer),
         kafka_test(more_partitions_reorder_nothing_for_instances_that_start_later),

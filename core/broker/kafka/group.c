@@ -96,7 +96,7 @@ static rd_kafka_resp_err_t anchor_at_oldest(txbox_kafka_peek *peek,
 {
     txbox_kafka_peeked oldest = txbox_kafka_peek_oldest(peek, wait_ms(&peek->peeker->client));
     position->newest_ms = MAX(txbox_wall_us() / 1000, oldest.timestamp_ms);
-    if (oldest.kind == TXBOX_PEEKED_RECORD && oldest.offset < position->offset) {
+    if (oldest.kind == TXBOX_PEEKED_RECORD && oldest.offset < MAX(position->offset, 1)) {
         position->anchor_offset = oldest.offset;
         position->fingerprint = oldest.fingerprint;
     }
@@ -108,7 +108,7 @@ static rd_kafka_resp_err_t anchor_at_oldest(txbox_kafka_peek *peek,
  * A late start is at 0, where the loss shows as any other does. */
 static rd_kafka_resp_err_t find_by_time(const txbox_kafka_client *client,
                                         const txbox_kafka_partition *partition,
-                                        txbox_partition_position *position)
+                                        txbox_partition_position *position, bool *has_first_record)
 {
     int64_t low = 0, high = 0, found = partition->start_ms;
     rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(
@@ -117,6 +117,7 @@ static rd_kafka_resp_err_t find_by_time(const txbox_kafka_client *client,
         found = low;
     else if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
         code = ask(client, rd_kafka_offsets_for_times, partition, &found);
+    *has_first_record = low == 0 && high > 0;
     position->starts_late = low > 0 && found == low;
     position->offset = position->starts_late ? 0 : found >= 0 ? found : high;
     return code;
@@ -138,13 +139,14 @@ static rd_kafka_resp_err_t find_start(const txbox_kafka_client *client,
     rd_kafka_resp_err_t code = partition->may_adopt
                                    ? ask(client, rd_kafka_committed, partition, &adopted)
                                    : RD_KAFKA_RESP_ERR_NO_ERROR;
+    bool has_first_record = false;
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR && adopted >= 0) {
         position->offset = adopted;
         partition->start_ms = 0;
     } else if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        code = find_by_time(client, partition, position);
+        code = find_by_time(client, partition, position, &has_first_record);
     }
-    return code == RD_KAFKA_RESP_ERR_NO_ERROR && position->offset > 0
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR && (position->offset > 0 || has_first_record)
                ? anchor_at_oldest(&partition->check.peek, position)
                : code;
 }

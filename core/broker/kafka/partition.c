@@ -104,15 +104,18 @@ static void add_record(txbox_kafka_partition *partition, const rd_kafka_message_
         delivery.message = NULL;
     }
     txbox_partition_position *fetched = &partition->fetched;
-    bool is_first = fetched->offset == 0; /* of whichever topic, so nothing is passed over */
+    int64_t fingerprint = txbox_kafka_fingerprint(record);
+    /* With no anchor, it may be of whichever topic: nothing is passed over. */
+    bool is_first =
+        fetched->offset == 0 && (fetched->anchor_offset < 0 || fetched->fingerprint == fingerprint);
     /* What was confirmed before it went with an earlier topic, of which nothing was read. */
-    if (partition->is_checked && record->offset == 0 && fetched->topic_version == 0 &&
+    if (partition->is_checked && is_first && record->offset == 0 && fetched->topic_version == 0 &&
         delivery.stamp.confirmed > 0)
         push_notice(partition, TXBOX_NOTICE_LATE_START);
     *fetched = (txbox_partition_position){.topic_version = fetched->topic_version,
                                           .offset = record->offset + 1,
                                           .anchor_offset = record->offset,
-                                          .fingerprint = txbox_kafka_fingerprint(record),
+                                          .fingerprint = fingerprint,
                                           .newest_ms = MAX(fetched->newest_ms, timestamp_ms)};
     if (is_first)
         partition->vouched = *fetched;
