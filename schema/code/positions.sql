@@ -219,7 +219,9 @@ BEGIN
                            WHEN run < first_owed THEN txbox.numbers_through(number - 1)
                            ELSE txbox.numbers_through(first_owed - 1) END,
         began_late = began_late OR (is_first AND NOT is_local AND has_history),
+        -- What is missing since then may have been published earlier, and waited for the relay.
         owed_from = CASE WHEN is_first AND NOT is_local AND has_history
+                              AND least(run, confirmed) < first_owed
                          THEN greatest(owed_from, least(subscribed_at, published_at))
                          ELSE owed_from END,
         is_doubted = false

@@ -94,6 +94,31 @@ static void records_that_were_there_at_the_start_and_went_unread_are_a_gap(fixtu
     scene_expect(&s, 80);
 }
 
+static void a_fill_brings_what_was_published_before_the_start_and_sent_after_it(fixture *f)
+{
+    scene s = scene_apart(f, db_create_migrated());
+    test_process *relay = scene_start_relay(&s);
+    process_wait_for_log(relay, "route.leading");
+    assert_int_equal(process_stop(relay), 0);
+    sql(s.producer,
+        "SELECT count(txbox.publish(topic => '%s', key => 'k' || n %% %d, payload => n::text)) "
+        "FROM generate_series(1, %d) n",
+        s.topic, SCENE_KEYS, s.published = 40);
+    assert_int_equal(process_stop(scene_start_consumer(&s, NULL)), 0);
+    relay = scene_start_relay(&s);
+    scene_wait_until_sent(&s);
+    assert_int_equal(process_stop(relay), 0);
+    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
+    scene_start_relay(&s);
+    scene_publish(&s, 40);
+
+    scene_start_consumer(&s, NULL);
+    wait_for_int(s.own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
+    output_of(scene_txbox(&s, "gap", "fill", "--consumer", s.consumer, "--from",
+                          scene_url_as(s.producer, "operator")));
+    scene_expect(&s, 80);
+}
+
 static void a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew(fixture *f)
 {
     scene s = scene_apart(f, db_create_migrated());
@@ -162,6 +187,7 @@ int main(void)
         kafka_test(what_went_unread_with_the_old_topic_comes_from_the_outbox),
         kafka_test(a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database),
         kafka_test(records_that_were_there_at_the_start_and_went_unread_are_a_gap),
+        kafka_test(a_fill_brings_what_was_published_before_the_start_and_sent_after_it),
         kafka_test(a_new_consumer_of_another_database_reads_a_topic_that_was_once_made_anew),
         kafka_test(more_partitions_reorder_nothing_for_a_running_consumer),
         kafka_test(more_partitions_reorder_nothing_for_instances_that_start_later),

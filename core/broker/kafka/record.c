@@ -52,8 +52,12 @@ static int64_t timestamp_of(const txbox_message *msg, bool backdate, rd_kafka_he
         return now_ms;
     if (backdate && now_ms - published_ms <= BACKDATE_MAX_MS)
         return MIN(published_ms, now_ms);
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, published_ms);
+    /* Printing showed in profiles, and a backlog has many messages to a millisecond. */
+    static _Thread_local char text[24];
+    static _Thread_local int64_t printed_ms;
+    if (printed_ms != published_ms)
+        snprintf(text, sizeof text, "%" PRId64, published_ms);
+    printed_ms = published_ms;
     add_header(headers, txbox_bytes_of(PUBLISHED_AT), txbox_bytes_of(text));
     return now_ms;
 }
