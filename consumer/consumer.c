@@ -18,6 +18,8 @@ txbox_consumer *txbox_consumer_new(const char *name)
     txbox_consumer *consumer = txbox_alloc(1, sizeof *consumer);
     consumer->name = copy_or_empty(name);
     consumer->options = txbox_options_new();
+    consumer->monitor = txbox_monitor_new();
+    consumer->metrics = txbox_monitor_metrics(consumer->monitor);
     txbox_waker_init(&consumer->waker);
     return consumer;
 }
@@ -35,6 +37,7 @@ void txbox_consumer_free(txbox_consumer *consumer)
         free(handler);
     }
     txbox_waker_destroy(&consumer->waker);
+    txbox_monitor_free(consumer->monitor);
     txbox_options_free(consumer->options);
     free(consumer->handlers);
     free(consumer->topics);

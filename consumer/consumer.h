@@ -6,6 +6,7 @@
 #include "core/base/settings.h"
 #include "core/base/waker.h"
 #include "core/broker/holder.h"
+#include "core/service/health.h"
 #include "txbox/consumer.h"
 
 #include <stdatomic.h>
@@ -26,7 +27,9 @@ struct txbox_handler {
 struct txbox_consumer {
     char *name;
     txbox_options *options;
-    txbox_error mistake; /* the first one made in setting up */
+    txbox_monitor *monitor;
+    txbox_metrics *metrics; /* the monitor's */
+    txbox_error mistake;    /* the first one made in setting up */
 
     txbox_handler **handlers;
     size_t handler_count;

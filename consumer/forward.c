@@ -123,7 +123,8 @@ static txbox_code end_leases(txbox_forwarder *forwarder, txbox_error *err)
         bool is_over = sent->verdict == TXBOX_SENT_STORED || sent->verdict == TXBOX_SENT_REFUSED;
         txbox_db_queue(forwarder->db, sql_end_lease, sent->number,
                        is_over ? txbox_null() : txbox_int(BLOCKED_DELAY_MS));
-        txbox_series_add(txbox_series_of(consumer_forwarded_total, forwarder->consumer->name),
+        txbox_series_add(txbox_series_of(forwarder->consumer->metrics, consumer_forwarded_total,
+                                         forwarder->consumer->name),
                          sent->verdict == TXBOX_SENT_STORED);
         free(sent->message);
     }
@@ -177,7 +178,7 @@ txbox_forwarder *txbox_forwarder_start(const txbox_consumer *consumer)
     forwarder->consumer = consumer;
     txbox_settings_resolve(&forwarder->settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
     forwarder->db = txbox_db_new(&forwarder->settings, "txbox forwarder");
-    forwarder->health = txbox_health_new("forwarder");
+    forwarder->health = txbox_health_new(forwarder->consumer->monitor, "forwarder");
     txbox_waker_init(&forwarder->waker);
     forwarder->thread = txbox_thread_start("forwarder", run, forwarder);
     return forwarder;

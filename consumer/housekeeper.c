@@ -26,7 +26,7 @@ struct txbox_housekeeper {
     txbox_consumer *consumer;
     txbox_settings settings;
     txbox_db *db;
-    txbox_pool *pool;
+    txbox_workers *pool;
     txbox_retries *retries;
     txbox_health *health;
     const atomic_bool *is_behind;
@@ -103,7 +103,8 @@ static txbox_code sweep_claims(txbox_housekeeper *keeper, txbox_error *err)
         return err->code;
     int64_t deleted = txbox_row_int(rows, 0, 0);
     PQclear(rows);
-    txbox_series_add(txbox_series_of(consumer_claims_expired_total, keeper->consumer->name),
+    txbox_series_add(txbox_series_of(keeper->consumer->metrics, consumer_claims_expired_total,
+                                     keeper->consumer->name),
                      (double)deleted);
     keeper->sweep_due_ms = txbox_now_ms() + (deleted > 0 ? NEXT_SWEEP_MS : CHORES_MS);
     return TXBOX_OK;
@@ -115,7 +116,7 @@ static txbox_code take_turn(txbox_housekeeper *keeper, int64_t *wait_ms, txbox_e
     txbox_code rc = txbox_schema_connect(keeper->db, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= keeper->chores_due_ms)
         rc = do_chores(keeper, err);
-    if (rc == TXBOX_OK && !txbox_pool_is_paused(keeper->pool))
+    if (rc == TXBOX_OK && !txbox_workers_is_paused(keeper->pool))
         rc = txbox_retries_poll(keeper->retries, keeper->db, wait_ms, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= keeper->sweep_due_ms)
         rc = sweep_claims(keeper, err);
@@ -143,8 +144,9 @@ static void *run(void *argument)
     return NULL;
 }
 
-txbox_housekeeper *txbox_housekeeper_start(txbox_consumer *consumer, txbox_db *db, txbox_pool *pool,
-                                           const txbox_waker *waker, const atomic_bool *is_behind)
+txbox_housekeeper *txbox_housekeeper_start(txbox_consumer *consumer, txbox_db *db,
+                                           txbox_workers *pool, const txbox_waker *waker,
+                                           const atomic_bool *is_behind)
 {
     txbox_housekeeper *keeper = txbox_alloc(1, sizeof *keeper);
     keeper->consumer = consumer;
@@ -152,7 +154,7 @@ txbox_housekeeper *txbox_housekeeper_start(txbox_consumer *consumer, txbox_db *d
     keeper->db = db;
     keeper->pool = pool;
     keeper->retries = txbox_retries_new(consumer, pool);
-    keeper->health = txbox_health_new("retries");
+    keeper->health = txbox_health_new(keeper->consumer->monitor, "retries");
     keeper->is_behind = is_behind;
     keeper->waker = waker;
     keeper->thread = txbox_thread_start("housekeeper", run, keeper);

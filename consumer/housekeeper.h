@@ -10,6 +10,7 @@ typedef struct txbox_housekeeper txbox_housekeeper;
 txbox_code txbox_consumer_register(txbox_consumer *consumer, txbox_db *db, txbox_error *err);
 
 /* Takes over `db`. `is_behind` keeps claims from expiring. */
-txbox_housekeeper *txbox_housekeeper_start(txbox_consumer *consumer, txbox_db *db, txbox_pool *pool,
-                                           const txbox_waker *waker, const atomic_bool *is_behind);
+txbox_housekeeper *txbox_housekeeper_start(txbox_consumer *consumer, txbox_db *db,
+                                           txbox_workers *pool, const txbox_waker *waker,
+                                           const atomic_bool *is_behind);
 void txbox_housekeeper_stop(txbox_housekeeper *keeper);

@@ -54,7 +54,7 @@ typedef struct {
 
 static void ack_finished(intake *in)
 {
-    txbox_job *finished = txbox_pool_collect(in->parts.pool);
+    txbox_job *finished = txbox_workers_collect(in->parts.pool);
     for (const txbox_job *job = finished; job != NULL; job = job->next)
         txbox_tracker_settle(in->tracker, &job->ticket);
     txbox_jobs_free(finished);
@@ -62,14 +62,14 @@ static void ack_finished(intake *in)
 
 static void forget_fresh(intake *in)
 {
-    txbox_schedule_forget_fresh(txbox_pool_lock(in->parts.pool));
-    txbox_pool_unlock(in->parts.pool);
+    txbox_schedule_forget_fresh(txbox_workers_lock(in->parts.pool));
+    txbox_workers_unlock(in->parts.pool);
 }
 
 static txbox_load fresh_load(intake *in)
 {
-    txbox_load load = txbox_schedule_fresh_load(txbox_pool_lock(in->parts.pool));
-    txbox_pool_unlock(in->parts.pool);
+    txbox_load load = txbox_schedule_fresh_load(txbox_workers_lock(in->parts.pool));
+    txbox_workers_unlock(in->parts.pool);
     return load;
 }
 
@@ -104,7 +104,7 @@ static void back_off(intake *in, const txbox_error *err)
 static void configure_lanes(intake *in)
 {
     size_t handler_count = in->parts.consumer->handler_count;
-    txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
+    txbox_schedule *schedule = txbox_workers_lock(in->parts.pool);
     for (size_t i = 0; i <= handler_count; i++) {
         txbox_settings *settings = &in->lane_settings[i];
         txbox_settings_refresh(settings);
@@ -115,7 +115,7 @@ static void configure_lanes(intake *in)
         else
             txbox_schedule_limit(schedule, i, 1, POLL_JOBS);
     }
-    txbox_pool_unlock(in->parts.pool);
+    txbox_workers_unlock(in->parts.pool);
 }
 
 static void set_pause(intake *in, const char *pause)
@@ -128,7 +128,8 @@ static void set_pause(intake *in, const char *pause)
         txbox_log(TXBOX_LOG_INFO, "intake.resumed", &(txbox_log_context){.consumer = name},
                   "taking messages again");
     in->pause = pause;
-    txbox_series_set(txbox_series_of(consumer_paused, name), pause != NULL);
+    txbox_series_set(txbox_series_of(in->parts.consumer->metrics, consumer_paused, name),
+                     pause != NULL);
 }
 
 static const char PARKING_IS_FULL[] = "the parked messages have reached parking.max_size: replay "
@@ -136,9 +137,9 @@ static const char PARKING_IS_FULL[] = "the parked messages have reached parking.
 
 static void decide_pause(intake *in)
 {
-    txbox_pool *pool = in->parts.pool;
-    if (in->settings->paused != txbox_pool_is_paused(pool)) {
-        txbox_pool_set_paused(pool, in->settings->paused);
+    txbox_workers *pool = in->parts.pool;
+    if (in->settings->paused != txbox_workers_is_paused(pool)) {
+        txbox_workers_set_paused(pool, in->settings->paused);
         txbox_waker_wake(in->parts.housekeeper);
     }
     in->is_parking_full =
@@ -152,7 +153,8 @@ static void decide_pause(intake *in)
 
 static void look_at_backlog(intake *in, int64_t backlog)
 {
-    txbox_series *gauge = txbox_series_of(consumer_backlog_messages, in->parts.consumer->name);
+    txbox_series *gauge = txbox_series_of(in->parts.consumer->metrics, consumer_backlog_messages,
+                                          in->parts.consumer->name);
     if (backlog >= 0)
         txbox_series_set(gauge, (double)backlog);
     else
@@ -190,14 +192,14 @@ static void spill(intake *in, txbox_schedule *schedule, bool crowds_out)
 static void look_at_workers(intake *in, int64_t backlog)
 {
     txbox_error trouble;
-    bool is_well = txbox_pool_is_well(in->parts.pool, &trouble);
+    bool is_well = txbox_workers_is_well(in->parts.pool, &trouble);
     if (is_well)
         txbox_health_ok(in->workers_health);
     else
         txbox_health_failed(in->workers_health, &trouble);
 
     const txbox_consumer *consumer = in->parts.consumer;
-    txbox_schedule *schedule = txbox_pool_lock(in->parts.pool);
+    txbox_schedule *schedule = txbox_workers_lock(in->parts.pool);
     bool crowds_out = is_crowded(schedule, backlog);
     int64_t now_ms = txbox_now_ms();
     bool is_jammed = crowds_out && now_ms - in->admitted_ms >= TICK_MS;
@@ -205,10 +207,10 @@ static void look_at_workers(intake *in, int64_t backlog)
     if (is_well && !in->is_parking_full)
         spill(in, schedule, crowds_out);
     for (size_t i = 0; i < consumer->handler_count; i++)
-        txbox_series_set(
-            txbox_series_of(consumer_busy_workers, consumer->name, consumer->handlers[i]->name),
-            (double)txbox_schedule_busy_workers(schedule, i));
-    txbox_pool_unlock(in->parts.pool);
+        txbox_series_set(txbox_series_of(in->parts.consumer->metrics, consumer_busy_workers,
+                                         consumer->name, consumer->handlers[i]->name),
+                         (double)txbox_schedule_busy_workers(schedule, i));
+    txbox_workers_unlock(in->parts.pool);
 }
 
 static void tick(intake *in)
@@ -236,8 +238,8 @@ static void admit(intake *in, size_t count)
     }
     txbox_identifier_leave(identifier);
     in->admitted_ms = txbox_now_ms();
-    txbox_schedule_add_fresh(txbox_pool_lock(in->parts.pool), jobs, in->admitted_ms);
-    txbox_pool_unlock(in->parts.pool);
+    txbox_schedule_add_fresh(txbox_workers_lock(in->parts.pool), jobs, in->admitted_ms);
+    txbox_workers_unlock(in->parts.pool);
 }
 
 static size_t room(intake *in)
@@ -273,7 +275,7 @@ static txbox_code take_turn(intake *in, txbox_error *err)
 {
     if (txbox_now_ms() >= in->tick_due_ms)
         tick(in);
-    bool has_left = in->settings->paused && txbox_pool_is_idle(in->parts.pool);
+    bool has_left = in->settings->paused && txbox_workers_is_idle(in->parts.pool);
     ack_finished(in);
     if (has_left) {
         if (in->source != NULL)
@@ -300,8 +302,8 @@ static txbox_code take_turn(intake *in, txbox_error *err)
 static void drain(intake *in)
 {
     txbox_service_drain(in->parts.service);
-    txbox_pool_set_paused(in->parts.pool, true);
-    while (!txbox_pool_is_idle(in->parts.pool)) {
+    txbox_workers_set_paused(in->parts.pool, true);
+    while (!txbox_workers_is_idle(in->parts.pool)) {
         txbox_health_beat(in->parts.health, 4 * in->settings->broker_timeout_ms + 60000);
         ack_finished(in);
         if (in->source != NULL)
@@ -320,7 +322,7 @@ txbox_code txbox_intake_run(const txbox_intake_parts *parts, txbox_error *err)
     in->parts = *parts;
     in->lane_settings = txbox_consumer_lane_settings(consumer);
     in->settings = &in->lane_settings[consumer->handler_count];
-    in->workers_health = txbox_health_new("workers");
+    in->workers_health = txbox_health_new(in->parts.consumer->monitor, "workers");
     in->tracker = txbox_tracker_new(consumer, in->settings);
     in->holder = consumer->holder;
     in->subscription = (txbox_subscription){.consumer = txbox_consumer_first_name(consumer),

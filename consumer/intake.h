@@ -10,7 +10,7 @@ typedef struct {
     txbox_consumer *consumer;
     txbox_service *service;
     txbox_health *health;
-    txbox_pool *pool;
+    txbox_workers *pool;
     const txbox_waker *housekeeper;
     atomic_bool *is_behind;
 } txbox_intake_parts;

@@ -16,13 +16,17 @@ void txbox_meters_init(txbox_meters *meters, const txbox_consumer *consumer)
 {
     meters->consumer = consumer;
     for (size_t i = 0; i < TXBOX_METERED_OUTCOMES; i++)
-        meters->outcomes[i] =
-            txbox_series_of(consumer_messages_total, consumer->name, outcome_names[i]);
-    meters->handler_seconds = txbox_series_of(consumer_handler_seconds, consumer->name);
-    meters->latency_seconds = txbox_series_of(consumer_latency_seconds, consumer->name);
+        meters->outcomes[i] = txbox_series_of(meters->consumer->metrics, consumer_messages_total,
+                                              consumer->name, outcome_names[i]);
+    meters->handler_seconds =
+        txbox_series_of(meters->consumer->metrics, consumer_handler_seconds, consumer->name);
+    meters->latency_seconds =
+        txbox_series_of(meters->consumer->metrics, consumer_latency_seconds, consumer->name);
     for (size_t i = 0; i < consumer->handler_count; i++) {
-        txbox_series_of(consumer_timeouts_total, consumer->name, consumer->handlers[i]->name);
-        txbox_series_of(consumer_retries_total, consumer->name, consumer->handlers[i]->name);
+        txbox_series_of(meters->consumer->metrics, consumer_timeouts_total, consumer->name,
+                        consumer->handlers[i]->name);
+        txbox_series_of(meters->consumer->metrics, consumer_retries_total, consumer->name,
+                        consumer->handlers[i]->name);
     }
 }
 
@@ -50,8 +54,9 @@ static outcome report_setback(const txbox_meters *meters, const txbox_job *job)
     if (setback->attempts > job->attempts) {
         txbox_log(TXBOX_LOG_WARN, "message.retry", &context, "again in %" PRId64 " ms (%s): %s%s",
                   setback->delay_ms, ruling->reason, label, text);
-        txbox_series_add(
-            txbox_series_of(consumer_retries_total, meters->consumer->name, job->handler->name), 1);
+        txbox_series_add(txbox_series_of(meters->consumer->metrics, consumer_retries_total,
+                                         meters->consumer->name, job->handler->name),
+                         1);
         return RETRIED;
     }
     txbox_log(setback->state == TXBOX_PARKED_BLOCKED ? TXBOX_LOG_INFO : TXBOX_LOG_DEBUG,
@@ -90,6 +95,7 @@ void txbox_meters_report_timeout(const txbox_meters *meters, const txbox_job *jo
     txbox_log_context context = context_of(meters, job);
     txbox_log(TXBOX_LOG_WARN, "attempt.timeout", &context, "handler %s ran past attempt.timeout",
               job->handler->name);
-    txbox_series_add(
-        txbox_series_of(consumer_timeouts_total, meters->consumer->name, job->handler->name), 1);
+    txbox_series_add(txbox_series_of(meters->consumer->metrics, consumer_timeouts_total,
+                                     meters->consumer->name, job->handler->name),
+                     1);
 }

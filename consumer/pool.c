@@ -17,7 +17,7 @@ enum {
     PARKED_BYTES_MAX = 16 * 1024 * 1024,
 };
 
-struct txbox_pool {
+struct txbox_workers {
     txbox_consumer *consumer;
     txbox_suspects *suspects;
     txbox_watchdog *watchdog;
@@ -38,10 +38,10 @@ struct txbox_pool {
 
 static void *work(void *argument);
 
-txbox_pool *txbox_pool_new(txbox_consumer *consumer, txbox_suspects *suspects,
-                           txbox_watchdog *watchdog, const txbox_waker *parking_changed)
+txbox_workers *txbox_workers_new(txbox_consumer *consumer, txbox_suspects *suspects,
+                                 txbox_watchdog *watchdog, const txbox_waker *parking_changed)
 {
-    txbox_pool *pool = txbox_alloc(1, sizeof *pool);
+    txbox_workers *pool = txbox_alloc(1, sizeof *pool);
     pool->consumer = consumer;
     pool->suspects = suspects;
     pool->watchdog = watchdog;
@@ -59,11 +59,11 @@ txbox_pool *txbox_pool_new(txbox_consumer *consumer, txbox_suspects *suspects,
     return pool;
 }
 
-void txbox_pool_free(txbox_pool *pool)
+void txbox_workers_free(txbox_workers *pool)
 {
     if (pool == NULL)
         return;
-    txbox_pool_set_paused(pool, true);
+    txbox_workers_set_paused(pool, true);
     pthread_mutex_lock(&pool->lock);
     pool->is_stopping = true;
     pthread_cond_broadcast(&pool->work_waits);
@@ -80,14 +80,14 @@ void txbox_pool_free(txbox_pool *pool)
     free(pool);
 }
 
-txbox_schedule *txbox_pool_lock(txbox_pool *pool)
+txbox_schedule *txbox_workers_lock(txbox_workers *pool)
 {
     pthread_mutex_lock(&pool->lock);
     return pool->schedule;
 }
 
 /* One worker is set going, and does the same for the next. */
-void txbox_pool_unlock(txbox_pool *pool)
+void txbox_workers_unlock(txbox_workers *pool)
 {
     bool has_work = !pool->is_paused && txbox_schedule_has_work(pool->schedule, txbox_now_ms());
     if (has_work && pool->running_count == pool->thread_count) {
@@ -101,7 +101,7 @@ void txbox_pool_unlock(txbox_pool *pool)
 }
 
 /* False if the time ran out. */
-static bool wait_on(txbox_pool *pool, pthread_cond_t *condition, int64_t wait_ms)
+static bool wait_on(txbox_workers *pool, pthread_cond_t *condition, int64_t wait_ms)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
@@ -111,7 +111,7 @@ static bool wait_on(txbox_pool *pool, pthread_cond_t *condition, int64_t wait_ms
 }
 
 /* With the lock held. False when it is time to stop. */
-static bool await_batch(txbox_pool *pool, txbox_session *session, txbox_batch *batch)
+static bool await_batch(txbox_workers *pool, txbox_session *session, txbox_batch *batch)
 {
     while (pool->is_paused || !txbox_schedule_take(pool->schedule, batch, txbox_now_ms())) {
         if (pool->is_stopping)
@@ -126,7 +126,7 @@ static bool await_batch(txbox_pool *pool, txbox_session *session, txbox_batch *b
 }
 
 /* With the lock held. The worker keeps its batch meanwhile, or a new thread would start for it. */
-static void back_off(txbox_pool *pool, const txbox_error *err)
+static void back_off(txbox_workers *pool, const txbox_error *err)
 {
     pool->trouble = *err;
     pool->failures++;
@@ -147,15 +147,15 @@ static bool touches_parking(const txbox_batch *batch)
 }
 
 /* Entered and left with the lock held. */
-static void run_batch(txbox_pool *pool, txbox_session *session, txbox_batch *batch)
+static void run_batch(txbox_workers *pool, txbox_session *session, txbox_batch *batch)
 {
-    txbox_pool_unlock(pool);
+    txbox_workers_unlock(pool);
     txbox_error err;
     txbox_job *sequel = NULL;
     txbox_code rc = txbox_batch_run(batch, session, &err);
     bool wakes_retries = touches_parking(batch);
     if (rc == TXBOX_OK && wakes_retries)
-        rc = txbox_retries_load_sequel(session, batch, txbox_pool_parked_room(pool, batch->lane),
+        rc = txbox_retries_load_sequel(session, batch, txbox_workers_parked_room(pool, batch->lane),
                                        &sequel, &err);
 
     pthread_mutex_lock(&pool->lock);
@@ -174,7 +174,7 @@ static void run_batch(txbox_pool *pool, txbox_session *session, txbox_batch *bat
 
 static void *work(void *argument)
 {
-    txbox_pool *pool = argument;
+    txbox_workers *pool = argument;
     txbox_session *session = txbox_session_new(pool->consumer);
     session->marks = txbox_marks_new(pool->suspects);
     session->watch = txbox_watch_new(pool->watchdog);
@@ -192,26 +192,26 @@ static void *work(void *argument)
     return NULL;
 }
 
-void txbox_pool_set_paused(txbox_pool *pool, bool is_paused)
+void txbox_workers_set_paused(txbox_workers *pool, bool is_paused)
 {
-    txbox_pool_lock(pool);
+    txbox_workers_lock(pool);
     pool->is_paused = is_paused;
     if (is_paused)
         pthread_cond_broadcast(&pool->pause_begins);
-    txbox_pool_unlock(pool);
+    txbox_workers_unlock(pool);
 }
 
-bool txbox_pool_is_paused(const txbox_pool *pool)
+bool txbox_workers_is_paused(const txbox_workers *pool)
 {
     return pool->is_paused;
 }
 
-bool txbox_pool_is_idle(const txbox_pool *pool)
+bool txbox_workers_is_idle(const txbox_workers *pool)
 {
     return pool->running_count == 0;
 }
 
-txbox_job *txbox_pool_collect(txbox_pool *pool)
+txbox_job *txbox_workers_collect(txbox_workers *pool)
 {
     pthread_mutex_lock(&pool->lock);
     txbox_job *finished = pool->finished;
@@ -220,7 +220,7 @@ txbox_job *txbox_pool_collect(txbox_pool *pool)
     return finished;
 }
 
-bool txbox_pool_is_well(txbox_pool *pool, txbox_error *err)
+bool txbox_workers_is_well(txbox_workers *pool, txbox_error *err)
 {
     pthread_mutex_lock(&pool->lock);
     bool is_well = pool->failures == 0 || pool->running_count == 0;
@@ -229,7 +229,7 @@ bool txbox_pool_is_well(txbox_pool *pool, txbox_error *err)
     return is_well;
 }
 
-size_t txbox_pool_parked_room(txbox_pool *pool, size_t lane)
+size_t txbox_workers_parked_room(txbox_workers *pool, size_t lane)
 {
     pthread_mutex_lock(&pool->lock);
     txbox_load load = txbox_schedule_parked_load(pool->schedule, lane);

@@ -21,13 +21,13 @@ typedef struct {
 /* Each lane walks the due rows by itself, so a slow handler's heap of them hides no other's. */
 struct txbox_retries {
     const txbox_consumer *consumer;
-    txbox_pool *pool;
+    txbox_workers *pool;
     cursor *cursors; /* by lane */
     PGresult *page;
     cursor page_start;
 };
 
-txbox_retries *txbox_retries_new(const txbox_consumer *consumer, txbox_pool *pool)
+txbox_retries *txbox_retries_new(const txbox_consumer *consumer, txbox_workers *pool)
 {
     txbox_retries *retries = txbox_alloc(1, sizeof *retries);
     retries->consumer = consumer;
@@ -71,7 +71,7 @@ static size_t lane_of_row(const txbox_retries *retries, int row)
 static int64_t pick(txbox_retries *retries, size_t lane, size_t room, txbox_array *numbers)
 {
     const PGresult *page = retries->page;
-    const txbox_schedule *schedule = txbox_pool_lock(retries->pool);
+    const txbox_schedule *schedule = txbox_workers_lock(retries->pool);
     int row = 0;
     for (; row < PQntuples(page) && txbox_row_int(page, row, WAIT_MS) <= 0 && numbers->count < room;
          row++) {
@@ -81,7 +81,7 @@ static int64_t pick(txbox_retries *retries, size_t lane, size_t room, txbox_arra
             !txbox_schedule_has_parked(schedule, txbox_row_int(page, row, KEY_HASH), number))
             txbox_array_add_bigint(numbers, number);
     }
-    txbox_pool_unlock(retries->pool);
+    txbox_workers_unlock(retries->pool);
 
     if (row == PAGE_ROWS || numbers->count == room)
         return NEXT_PAGE_MS;
@@ -92,7 +92,7 @@ static int64_t pick(txbox_retries *retries, size_t lane, size_t room, txbox_arra
 static txbox_code poll_lane(txbox_retries *retries, txbox_db *db, size_t lane, int64_t *wait_ms,
                             txbox_error *err)
 {
-    size_t room = txbox_pool_parked_room(retries->pool, lane);
+    size_t room = txbox_workers_parked_room(retries->pool, lane);
     if (room < ROOM_MIN)
         return TXBOX_OK;
     if (turn_to(retries, db, retries->cursors[lane], err) != TXBOX_OK)
@@ -106,8 +106,8 @@ static txbox_code poll_lane(txbox_retries *retries, txbox_db *db, size_t lane, i
     if (numbers.count > 0)
         rc = txbox_jobs_load(retries->consumer, db, &numbers, (int64_t)room, &jobs, err);
     txbox_array_free(&numbers);
-    txbox_schedule_add_parked(txbox_pool_lock(retries->pool), jobs);
-    txbox_pool_unlock(retries->pool);
+    txbox_schedule_add_parked(txbox_workers_lock(retries->pool), jobs);
+    txbox_workers_unlock(retries->pool);
     return rc;
 }
 

@@ -5,7 +5,7 @@
 
 typedef struct txbox_retries txbox_retries;
 
-txbox_retries *txbox_retries_new(const txbox_consumer *consumer, txbox_pool *pool);
+txbox_retries *txbox_retries_new(const txbox_consumer *consumer, txbox_workers *pool);
 void txbox_retries_free(txbox_retries *retries);
 
 /* Hands the pool what is due, as far as it has room. `wait_ms` is when to look again. */

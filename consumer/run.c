@@ -50,7 +50,7 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
 
     txbox_watchdog *watchdog = txbox_watchdog_start(settings, consumer->name, suspects);
     consumer->identify.identifier = txbox_identifier_new(consumer, settings, suspects, watchdog);
-    parts.pool = txbox_pool_new(consumer, suspects, watchdog, &parking_changed);
+    parts.pool = txbox_workers_new(consumer, suspects, watchdog, &parking_changed);
     parts.housekeeper = &parking_changed;
     parts.is_behind = &is_behind;
     txbox_housekeeper *keeper =
@@ -65,7 +65,7 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
 
     txbox_forwarder_stop(forwarder);
     txbox_housekeeper_stop(keeper);
-    txbox_pool_free(parts.pool);
+    txbox_workers_free(parts.pool);
     txbox_identifier_free(consumer->identify.identifier);
     consumer->identify.identifier = NULL;
     txbox_watchdog_stop(watchdog);
@@ -101,18 +101,21 @@ txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
     err = TXBOX_ERROR_OR_SPARE(err);
     txbox_settings settings;
     txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
-    txbox_intake_parts parts = {.consumer = consumer, .health = txbox_health_new("intake")};
+    txbox_intake_parts parts = {.consumer = consumer,
+                                .health = txbox_health_new(consumer->monitor, "intake")};
+    txbox_pool *pool = txbox_pool_new(&settings, "txbox heartbeat", TXBOX_SERVICE_CONNECTIONS, 1);
     txbox_code rc = txbox_consumer_prepare(consumer, err);
     if (rc == TXBOX_OK)
         rc = txbox_connect_check(&settings, err);
     if (rc == TXBOX_OK)
         rc = txbox_broker_check_settings(&settings, err);
     if (rc == TXBOX_OK)
-        rc = txbox_service_start(&parts.service, consumer->options, consumer->name, stop, consumer,
-                                 err);
+        rc = txbox_service_start(&parts.service, consumer->options, consumer->name,
+                                 consumer->monitor, pool, stop, consumer, err);
     if (rc == TXBOX_OK)
         rc = serve(parts, &settings, err);
     rc = txbox_service_stop(parts.service, rc, err);
+    txbox_pool_free(pool);
     txbox_health_free(parts.health);
     return rc;
 }

@@ -117,10 +117,12 @@ static void announce(txbox_term *term, size_t count, const changes *made)
 {
     if (made->parked + made->dead == 0)
         return;
-    txbox_series_add(txbox_series_of(relay_messages_total, term->route_name, "parked"),
-                     (double)made->parked);
-    txbox_series_add(txbox_series_of(relay_messages_total, term->route_name, "dead"),
-                     (double)made->dead);
+    txbox_series_add(
+        txbox_series_of(txbox_process_metrics(), relay_messages_total, term->route_name, "parked"),
+        (double)made->parked);
+    txbox_series_add(
+        txbox_series_of(txbox_process_metrics(), relay_messages_total, term->route_name, "dead"),
+        (double)made->dead);
     for (size_t i = 0; i < count; i++) {
         const txbox_entry *entry = txbox_window_at(term->window, i);
         txbox_log_context about = {.route = term->route_name, .message = entry->message};

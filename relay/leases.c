@@ -61,7 +61,7 @@ void txbox_leases_free(txbox_leases *leases)
 static void note_held(lease *entry, bool is_held)
 {
     txbox_route *route = entry->route;
-    txbox_series_set(txbox_series_of(relay_leader, route->name), is_held);
+    txbox_series_set(txbox_series_of(txbox_process_metrics(), relay_leader, route->name), is_held);
     if (!is_held)
         route->lease_until_ms = entry->release_by_ms = 0;
     if (is_held == entry->is_held)
@@ -179,7 +179,7 @@ static void reap(txbox_leases *leases)
         }
         if (entry->is_started)
             pthread_join(route->thread, NULL);
-        txbox_series_hide(txbox_series_of(relay_leader, route->name));
+        txbox_series_hide(txbox_series_of(txbox_process_metrics(), relay_leader, route->name));
         txbox_route_free(route);
         *link = entry->next;
         free(entry);

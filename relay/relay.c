@@ -113,17 +113,21 @@ static txbox_code run_started(relay *self, bool *is_clean, txbox_error *err)
 txbox_code txbox_relay_run(txbox_options *options, bool *is_clean, txbox_error *err)
 {
     *is_clean = true;
-    relay self = {.health = txbox_health_new("relay")};
+    relay self = {.health = txbox_health_new(txbox_process_monitor(), "relay")};
     txbox_settings_resolve(&self.settings, options, TXBOX_SCOPE_PROCESS, NULL);
     txbox_waker_init(&self.waker);
     txbox_signals_on_stop(stop, &self);
 
+    txbox_pool *pool =
+        txbox_pool_new(&self.settings, "txbox heartbeat", TXBOX_SERVICE_CONNECTIONS, 1);
     txbox_code rc = txbox_brokers_check(options, err);
     if (rc == TXBOX_OK)
-        rc = txbox_service_start(&self.service, options, NULL, stop, &self, err);
+        rc = txbox_service_start(&self.service, options, NULL, txbox_process_monitor(), pool, stop,
+                                 &self, err);
     if (rc == TXBOX_OK)
         rc = run_started(&self, is_clean, err);
 
+    txbox_pool_free(pool);
     txbox_signals_on_stop(NULL, NULL);
     txbox_waker_destroy(&self.waker);
     txbox_health_free(self.health);

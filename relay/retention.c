@@ -40,8 +40,10 @@ static txbox_code measure_backlogs(txbox_retention *retention, txbox_error *err)
     txbox_code rc = txbox_trip_query(retention->db, &rows, err, sql_backlogs);
     for (int row = 0; row < PQntuples(rows); row++) {
         const char *route = txbox_row_text(rows, row, 0);
-        txbox_series *backlog = txbox_series_of(relay_backlog_messages, route);
-        txbox_series *age = txbox_series_of(relay_oldest_age_seconds, route);
+        txbox_series *backlog =
+            txbox_series_of(txbox_process_metrics(), relay_backlog_messages, route);
+        txbox_series *age =
+            txbox_series_of(txbox_process_metrics(), relay_oldest_age_seconds, route);
         if (PQgetisnull(rows, row, 1)) {
             txbox_series_hide(backlog);
             txbox_series_hide(age);
@@ -71,7 +73,8 @@ static txbox_code reclaim(txbox_retention *retention, txbox_error *err)
     else if (txbox_bytes_are(outcome, "unrouted"))
         txbox_log(TXBOX_LOG_WARN, "outbox.unrouted", NULL,
                   "messages that match no route are being kept; see: txbox route list");
-    txbox_series_set(txbox_series_of(outbox_bytes, NULL), (double)txbox_row_int(rows, 0, 1));
+    txbox_series_set(txbox_series_of(txbox_process_metrics(), outbox_bytes, NULL),
+                     (double)txbox_row_int(rows, 0, 1));
     PQclear(rows);
     return TXBOX_OK;
 }
@@ -113,7 +116,7 @@ txbox_retention *txbox_retention_start(txbox_options *options)
     txbox_retention *retention = txbox_alloc(1, sizeof *retention);
     txbox_settings_resolve(&retention->settings, options, TXBOX_SCOPE_PROCESS, NULL);
     retention->db = txbox_db_new(&retention->settings, "txbox retention");
-    retention->health = txbox_health_new("retention");
+    retention->health = txbox_health_new(txbox_process_monitor(), "retention");
     txbox_waker_init(&retention->waker);
     retention->thread = txbox_thread_start("retention", run, retention);
     return retention;

@@ -20,7 +20,7 @@ txbox_route *txbox_route_new(int64_t id, const char *name, const char *relay_id,
     route->connecting_since_ms = INT64_MAX;
     txbox_waker_init(&route->waker);
     txbox_settings_resolve(&route->settings, options, TXBOX_SCOPE_ROUTE, route->name);
-    route->health = txbox_health_new("route %s", name);
+    route->health = txbox_health_new(txbox_process_monitor(), "route %s", name);
 
     char *purpose = txbox_format("txbox route %s", name);
     route->db = txbox_db_new(&route->settings, purpose);
@@ -29,7 +29,8 @@ txbox_route *txbox_route_new(int64_t id, const char *name, const char *relay_id,
     /* A counter that first appears at 1 shows no increase, and so raises no alert. */
     static const char *const outcomes[] = {"published", "resent", "parked", "dead"};
     for (size_t i = 0; i < TXBOX_LENGTH(outcomes); i++)
-        txbox_series_add(txbox_series_of(relay_messages_total, name, outcomes[i]), 0);
+        txbox_series_add(
+            txbox_series_of(txbox_process_metrics(), relay_messages_total, name, outcomes[i]), 0);
     return route;
 }
 

@@ -19,10 +19,12 @@ txbox_code txbox_sender_open(txbox_sender *sender, const txbox_term *term,
     *sender = (txbox_sender){
         .term = term,
         .bucket = bucket,
-        .published = txbox_series_of(relay_messages_total, route, "published"),
-        .resent = txbox_series_of(relay_messages_total, route, "resent"),
-        .latency = txbox_series_of(relay_latency_seconds, route),
-        .limit_wait = txbox_series_of(relay_limit_wait_seconds_total, route),
+        .published =
+            txbox_series_of(txbox_process_metrics(), relay_messages_total, route, "published"),
+        .resent = txbox_series_of(txbox_process_metrics(), relay_messages_total, route, "resent"),
+        .latency = txbox_series_of(txbox_process_metrics(), relay_latency_seconds, route),
+        .limit_wait =
+            txbox_series_of(txbox_process_metrics(), relay_limit_wait_seconds_total, route),
     };
     if (txbox_sink_open(&sender->sink, term->settings, err) != TXBOX_OK)
         return err->code;

@@ -36,7 +36,7 @@ static txbox_code take_sample(txbox_samples *samples, txbox_error *err)
 static void *run(void *argument)
 {
     txbox_samples *samples = argument;
-    txbox_health *health = txbox_health_new("the dashboard");
+    txbox_health *health = txbox_health_new(txbox_process_monitor(), "the dashboard");
     for (int64_t wait_us = 0; !txbox_waker_sleep_us(&samples->stop, wait_us);) {
         int64_t start_us = txbox_now_us();
         txbox_error err;

@@ -36,14 +36,14 @@ txbox_charge txbox_charge_failure(const txbox_call *call, int64_t key, txbox_cal
 {
     txbox_dependency *dependency = call->dependency;
     pthread_mutex_lock(&dependency->gate.lock);
-    txbox_failure failure = {
+    txbox_failed_call failure = {
         .key = key,
         .says_unavailable = outcome == TXBOX_CALL_UNAVAILABLE,
         .circuit_is_closed = dependency->gate.breaker.state == TXBOX_CLOSED,
         .max_age_us = call->settings.retry_max_age_ms * 1000,
         .now_us = txbox_gate_now_us(&dependency->gate),
     };
-    txbox_failures *failures =
+    txbox_failure_history *failures =
         txbox_recent_use(&dependency->failures, message_hash(call->tx), sizeof *failures);
     txbox_blame blame = txbox_blame_failure(&dependency->evidence, failures, &failure);
     int64_t count = failures->count;

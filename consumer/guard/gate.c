@@ -25,18 +25,20 @@ void txbox_gate_init(txbox_gate *gate, const txbox_consumer *consumer, txbox_sco
         .name = name,
         .title = txbox_format("%s %s", kind, name),
         .consumer = consumer,
-        .series = {.breaker_state = txbox_series_of(breaker_state, kind, name),
-                   .limit_wait = txbox_series_of(limit_wait_seconds_total, kind, name),
-                   .retries = txbox_series_of(retries_total, kind, name),
-                   .fallbacks = txbox_series_of(fallbacks_total, kind, name)},
+        .series = {.breaker_state = txbox_series_of(consumer->metrics, breaker_state, kind, name),
+                   .limit_wait =
+                       txbox_series_of(consumer->metrics, limit_wait_seconds_total, kind, name),
+                   .retries = txbox_series_of(consumer->metrics, retries_total, kind, name),
+                   .fallbacks = txbox_series_of(consumer->metrics, fallbacks_total, kind, name)},
     };
     pthread_mutex_init(&gate->lock, NULL);
     txbox_series_set(gate->series.breaker_state, TXBOX_CLOSED);
     for (size_t i = TXBOX_RATE_LIMITED; i < TXBOX_LENGTH(waits); i++)
         gate->series.turned_away[i] =
-            txbox_series_of(turned_away_total, kind, name, waits[i].reason);
+            txbox_series_of(consumer->metrics, turned_away_total, kind, name, waits[i].reason);
     if (scope == TXBOX_SCOPE_DEPENDENCY) {
-        gate->series.in_flight = txbox_series_of(dependency_calls_in_flight, name);
+        gate->series.in_flight =
+            txbox_series_of(consumer->metrics, dependency_calls_in_flight, name);
         txbox_series_set(gate->series.in_flight, 0);
     }
 }

@@ -80,10 +80,12 @@ static void start_dependency(txbox_consumer *consumer, txbox_dependency *depende
     txbox_gate_init(&dependency->gate, consumer, TXBOX_SCOPE_DEPENDENCY, name);
     txbox_settings_resolve(&dependency->settings, consumer->options, TXBOX_SCOPE_DEPENDENCY, name);
     for (int i = 0; i < TXBOX_CALL_OUTCOMES; i++)
-        dependency->series.calls[i] = txbox_series_of(
-            dependency_calls_total, name, txbox_call_outcome_name(TXBOX_CALL_SUCCESS + i));
-    dependency->series.timeouts = txbox_series_of(dependency_timeouts_total, name);
-    dependency->series.seconds = txbox_series_of(dependency_call_seconds, name);
+        dependency->series.calls[i] =
+            txbox_series_of(consumer->metrics, dependency_calls_total, name,
+                            txbox_call_outcome_name(TXBOX_CALL_SUCCESS + i));
+    dependency->series.timeouts =
+        txbox_series_of(consumer->metrics, dependency_timeouts_total, name);
+    dependency->series.seconds = txbox_series_of(consumer->metrics, dependency_call_seconds, name);
 }
 
 txbox_code txbox_guards_start(txbox_consumer *consumer, txbox_error *err)

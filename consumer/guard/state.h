@@ -25,7 +25,7 @@ typedef struct txbox_dependency {
     /* Under the gate's lock. */
     txbox_settings settings;
     txbox_evidence evidence;
-    txbox_recent failures; /* txbox_failures, by message */
+    txbox_recent failures; /* txbox_failure_history, by message */
 
     struct {
         txbox_series *calls[TXBOX_CALL_OUTCOMES], *timeouts, *seconds;

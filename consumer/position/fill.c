@@ -185,8 +185,9 @@ static void on_page(void *subject, const PGresult *rows)
     }
     txbox_buffer_free(&headers);
     self->found += (int64_t)read->unsettled;
-    txbox_series_add(txbox_series_of(consumer_filled_total, tracker->consumer->name),
-                     (double)read->unsettled);
+    txbox_series_add(
+        txbox_series_of(tracker->consumer->metrics, consumer_filled_total, tracker->consumer->name),
+        (double)read->unsettled);
     drop_settled_pages(self);
 }
 

@@ -252,7 +252,7 @@ static void announce(const txbox_tracker *tracker, const txbox_stream *stream, b
                   stream->name.topic, stream->name.number);
         return;
     }
-    txbox_series_add(txbox_series_of(consumer_gaps_total, name), 1);
+    txbox_series_add(txbox_series_of(tracker->consumer->metrics, consumer_gaps_total, name), 1);
     txbox_log(TXBOX_LOG_ERROR, "gap.found", &context,
               "messages of topic %s, stream %" PRId64
               ", are missing, and later ones wait for them; see: txbox gap list",
@@ -306,7 +306,9 @@ static void on_loaded(void *subject, const PGresult *rows)
         stream->state.has_asked &= stream->state.is_stopped;
         true_gaps += stream->state.has_gap && !stream->state.is_backfill;
     }
-    txbox_series_set(txbox_series_of(consumer_gaps, tracker->consumer->name), (double)true_gaps);
+    txbox_series_set(
+        txbox_series_of(tracker->consumer->metrics, consumer_gaps, tracker->consumer->name),
+        (double)true_gaps);
 }
 
 static void queue_load(txbox_tracker *tracker)

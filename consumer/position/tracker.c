@@ -30,9 +30,9 @@ txbox_tracker *txbox_tracker_new(txbox_consumer *consumer, const txbox_settings 
     if (!tracker->broker.delivers_whole_streams)
         return tracker;
     tracker->async = txbox_async_new(settings, "txbox positions", &consumer->waker);
-    tracker->health = txbox_health_new("positions");
+    tracker->health = txbox_health_new(consumer->monitor, "positions");
     /* An alert on an increase needs the zero before it. */
-    txbox_series_add(txbox_series_of(consumer_gaps_total, consumer->name), 0);
+    txbox_series_add(txbox_series_of(consumer->metrics, consumer_gaps_total, consumer->name), 0);
     return tracker;
 }
 

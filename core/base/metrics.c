@@ -33,10 +33,40 @@ struct txbox_series {
     txbox_series *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static txbox_series *all_series[TXBOX_METRIC_COUNT];
+struct txbox_metrics {
+    txbox_series *series[TXBOX_METRIC_COUNT];
+};
 
-txbox_series *txbox_series_find(txbox_metric metric, const char *const *values)
+/* One for all registries' lists, since printing reads two. Updating a series takes no lock. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static txbox_metrics process_metrics;
+
+txbox_metrics *txbox_metrics_new(void)
+{
+    return txbox_alloc(1, sizeof(txbox_metrics));
+}
+
+void txbox_metrics_free(txbox_metrics *metrics)
+{
+    if (metrics == NULL)
+        return;
+    for (size_t metric = 0; metric < TXBOX_METRIC_COUNT; metric++) {
+        txbox_series *series, *next;
+        LL_FOREACH_SAFE (metrics->series[metric], series, next) {
+            json_decref(series->labels);
+            free(series);
+        }
+    }
+    free(metrics);
+}
+
+txbox_metrics *txbox_process_metrics(void)
+{
+    return &process_metrics;
+}
+
+txbox_series *txbox_series_find(txbox_metrics *metrics, txbox_metric metric,
+                                const char *const *values)
 {
     json_t *labels = json_object();
     for (size_t i = 0; table[metric].labels[i] != NULL; i++) {
@@ -45,13 +75,13 @@ txbox_series *txbox_series_find(txbox_metric metric, const char *const *values)
     }
 
     pthread_mutex_lock(&lock);
-    txbox_series *series = all_series[metric];
+    txbox_series *series = metrics->series[metric];
     while (series != NULL && !json_equal(series->labels, labels))
         series = series->next;
     if (series == NULL) {
         series = txbox_alloc(1, sizeof *series);
         series->labels = json_incref(labels);
-        LL_APPEND(all_series[metric], series);
+        LL_APPEND(metrics->series[metric], series);
     }
     json_decref(labels);
     pthread_mutex_unlock(&lock);
@@ -132,41 +162,59 @@ static void print_histogram(txbox_buffer *out, const char *name, const txbox_ser
     txbox_buffer_printf(out, "} %" PRIu64 "\n", count);
 }
 
-void txbox_metrics_print(txbox_buffer *out)
+static void print_series(txbox_buffer *out, size_t metric, const txbox_series *first)
+{
+    const char *name = table[metric].name;
+    for (const txbox_series *series = first; series != NULL; series = series->next) {
+        if (table[metric].kind == HISTOGRAM) {
+            print_histogram(out, name, series);
+        } else if (!series->is_hidden) {
+            print_name(out, name, "", series->labels);
+            print_number(out, json_object_size(series->labels) > 0 ? "} " : " ", series->value,
+                         "\n");
+        }
+    }
+}
+
+/* The process's series that are shown beside a registry's own. */
+static const txbox_series *shared_series(const txbox_metrics *metrics, size_t metric)
+{
+    return metrics != &process_metrics ? process_metrics.series[metric] : NULL;
+}
+
+void txbox_metrics_print(const txbox_metrics *metrics, txbox_buffer *out)
 {
     pthread_mutex_lock(&lock);
     for (size_t metric = 0; metric < TXBOX_METRIC_COUNT; metric++) {
         const char *name = table[metric].name;
-        if (all_series[metric] != NULL)
+        const txbox_series *own = metrics->series[metric], *shared = shared_series(metrics, metric);
+        if (own != NULL || shared != NULL)
             txbox_buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, table[metric].help, name,
                                 kind_names[table[metric].kind]);
-        const txbox_series *series;
-        LL_FOREACH (all_series[metric], series) {
-            if (table[metric].kind == HISTOGRAM) {
-                print_histogram(out, name, series);
-            } else if (!series->is_hidden) {
-                print_name(out, name, "", series->labels);
-                print_number(out, json_object_size(series->labels) > 0 ? "} " : " ", series->value,
-                             "\n");
-            }
-        }
+        print_series(out, metric, own);
+        print_series(out, metric, shared);
     }
     pthread_mutex_unlock(&lock);
 }
 
-json_t *txbox_metrics_json(void)
+static void list_series(json_t *list, size_t metric, const txbox_series *first)
+{
+    for (const txbox_series *series = first; series != NULL; series = series->next) {
+        if (table[metric].kind == HISTOGRAM || series->is_hidden)
+            continue;
+        json_array_append_new(list, json_pack("{ss so sf}", "name", table[metric].name, "labels",
+                                              json_deep_copy(series->labels), "value",
+                                              (double)series->value));
+    }
+}
+
+json_t *txbox_metrics_json(const txbox_metrics *metrics)
 {
     json_t *list = json_array();
     pthread_mutex_lock(&lock);
     for (size_t metric = 0; metric < TXBOX_METRIC_COUNT; metric++) {
-        const txbox_series *series;
-        LL_FOREACH (all_series[metric], series) {
-            if (table[metric].kind == HISTOGRAM || series->is_hidden)
-                continue;
-            json_array_append_new(list, json_pack("{ss so sf}", "name", table[metric].name,
-                                                  "labels", json_deep_copy(series->labels), "value",
-                                                  (double)series->value));
-        }
+        list_series(list, metric, metrics->series[metric]);
+        list_series(list, metric, shared_series(metrics, metric));
     }
     pthread_mutex_unlock(&lock);
     return list;

@@ -107,8 +107,8 @@ static void *run(void *unused)
 
 static void start(void)
 {
-    dropped_when_full = txbox_series_of(log_dropped_lines_total, "full");
-    dropped_on_error = txbox_series_of(log_dropped_lines_total, "error");
+    dropped_when_full = txbox_series_of(txbox_process_metrics(), log_dropped_lines_total, "full");
+    dropped_on_error = txbox_series_of(txbox_process_metrics(), log_dropped_lines_total, "error");
     pthread_detach(txbox_thread_start("stderr", run, NULL));
     atexit(txbox_stderr_flush);
 }

@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-pthread_t txbox_thread_start(const char *name, void *(*run)(void *), void *argument)
+bool txbox_thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                            void *argument)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
     sigset_t blocked, before;
@@ -12,14 +13,22 @@ pthread_t txbox_thread_start(const char *name, void *(*run)(void *), void *argum
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
 
-    pthread_t thread;
     pthread_sigmask(SIG_SETMASK, &blocked, &before); /* a thread inherits its creator's mask */
-    if (pthread_create(&thread, NULL, run, argument) != 0)
-        abort();
+    int failure = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure != 0)
+        return false;
 
     char short_name[16]; /* Linux's limit */
     snprintf(short_name, sizeof short_name, "%s", name);
-    pthread_setname_np(thread, short_name);
+    pthread_setname_np(*thread, short_name);
+    return true;
+}
+
+pthread_t txbox_thread_start(const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    if (!txbox_thread_try_start(&thread, name, run, argument))
+        abort();
     return thread;
 }

@@ -9,8 +9,8 @@ void txbox_evidence_add_answer(txbox_evidence *evidence, int64_t began_us)
         evidence->failing_keys.count = 0;
 }
 
-static void add_failure(txbox_evidence *evidence, txbox_failures *failures,
-                        const txbox_failure *failure)
+static void add_failure(txbox_evidence *evidence, txbox_failure_history *failures,
+                        const txbox_failed_call *failure)
 {
     if (failures->count++ == 0)
         failures->first_us = failure->now_us;
@@ -24,8 +24,8 @@ static void add_failure(txbox_evidence *evidence, txbox_failures *failures,
         evidence->outage_us = failure->now_us;
 }
 
-txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failures *failures,
-                                const txbox_failure *failure)
+txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failure_history *failures,
+                                const txbox_failed_call *failure)
 {
     bool has_fresh_evidence = evidence->answered_us > failures->last_us;
     add_failure(evidence, failures, failure);

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     int64_t count;
     int64_t first_us, last_us;
-} txbox_failures;
+} txbox_failure_history;
 
 typedef struct {
     int64_t key;
@@ -31,12 +31,12 @@ typedef struct {
     bool circuit_is_closed;
     int64_t max_age_us; /* 0 is no limit */
     int64_t now_us;
-} txbox_failure;
+} txbox_failed_call;
 
 typedef enum { TXBOX_BLAME_OUTAGE, TXBOX_BLAME_MESSAGE, TXBOX_BLAME_TOO_OLD } txbox_blame;
 
 void txbox_evidence_add_answer(txbox_evidence *evidence, int64_t began_us);
 
 /* Adds the failure to both records, and judges it. */
-txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failures *failures,
-                                const txbox_failure *failure);
+txbox_blame txbox_blame_failure(txbox_evidence *evidence, txbox_failure_history *failures,
+                                const txbox_failed_call *failure);

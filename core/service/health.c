@@ -3,7 +3,6 @@
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
-#include "core/base/metrics.h"
 #include "core/base/text.h"
 #include "core/resilience/backoff.h"
 
@@ -16,13 +15,21 @@
 
 enum { FIRST_WAIT_MS = 50, LONGEST_WAIT_MS = 2000, REMINDER_MS = 60000 };
 
+struct txbox_monitor {
+    txbox_metrics *metrics; /* NULL for the process's */
+    pthread_mutex_t lock;
+    txbox_health *loops;
+};
+
 struct txbox_health {
+    txbox_monitor *monitor;
     char name[160];
     txbox_series *up;
     _Atomic int64_t beat_due_ms;
     atomic_bool is_draining;
 
-    /* Written by the loop's thread under `lock`, so that thread reads them without it. */
+    /* Written by the loop's thread under the monitor's lock, so that thread reads them without it.
+     */
     bool has_worked;
     int64_t failures;
     txbox_error trouble;
@@ -32,21 +39,47 @@ struct txbox_health {
     txbox_health *prev, *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static txbox_health *loops;
+txbox_monitor *txbox_monitor_new(void)
+{
+    txbox_monitor *monitor = txbox_alloc(1, sizeof *monitor);
+    monitor->metrics = txbox_metrics_new();
+    pthread_mutex_init(&monitor->lock, NULL);
+    return monitor;
+}
 
-txbox_health *txbox_health_new(const char *format, ...)
+void txbox_monitor_free(txbox_monitor *monitor)
+{
+    if (monitor == NULL)
+        return;
+    txbox_metrics_free(monitor->metrics);
+    pthread_mutex_destroy(&monitor->lock);
+    free(monitor);
+}
+
+txbox_metrics *txbox_monitor_metrics(const txbox_monitor *monitor)
+{
+    return monitor->metrics != NULL ? monitor->metrics : txbox_process_metrics();
+}
+
+txbox_monitor *txbox_process_monitor(void)
+{
+    static txbox_monitor monitor = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    return &monitor;
+}
+
+txbox_health *txbox_health_new(txbox_monitor *monitor, const char *format, ...)
 {
     txbox_health *health = txbox_alloc(1, sizeof *health);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(health->name, sizeof health->name, format, arguments);
     va_end(arguments);
-    health->up = txbox_series_of(loop_up, health->name);
+    health->monitor = monitor;
+    health->up = txbox_series_of(txbox_monitor_metrics(monitor), loop_up, health->name);
 
-    pthread_mutex_lock(&lock);
-    DL_APPEND(loops, health);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&monitor->lock);
+    DL_APPEND(monitor->loops, health);
+    pthread_mutex_unlock(&monitor->lock);
     return health;
 }
 
@@ -54,9 +87,9 @@ void txbox_health_free(txbox_health *health)
 {
     if (health == NULL)
         return;
-    pthread_mutex_lock(&lock);
-    DL_DELETE(loops, health);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&health->monitor->lock);
+    DL_DELETE(health->monitor->loops, health);
+    pthread_mutex_unlock(&health->monitor->lock);
     txbox_series_hide(health->up);
     free(health);
 }
@@ -78,10 +111,10 @@ void txbox_health_ok(txbox_health *health)
     if (health->failures > 0)
         txbox_log(TXBOX_LOG_INFO, "outage.over", NULL, "%s works again after %" PRId64 " s",
                   health->name, outage_seconds(health));
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&health->monitor->lock);
     health->has_worked = true;
     health->failures = 0;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&health->monitor->lock);
     txbox_series_set(health->up, 1);
 }
 
@@ -96,10 +129,10 @@ int64_t txbox_health_failed(txbox_health *health, const txbox_error *err)
         txbox_log(TXBOX_LOG_WARN, "outage.lasts", NULL, "%s has waited %" PRId64 " s: %s",
                   health->name, outage_seconds(health), err->text);
     }
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&health->monitor->lock);
     health->failures++;
     health->trouble = *err;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&health->monitor->lock);
     txbox_series_set(health->up, 0);
     return txbox_backoff_ms(FIRST_WAIT_MS, LONGEST_WAIT_MS, health->failures, txbox_random());
 }
@@ -124,12 +157,12 @@ static const char *objection(const txbox_health *health, txbox_probe probe)
     return health->has_worked ? NULL : "starting";
 }
 
-bool txbox_health_probe(txbox_probe probe, txbox_buffer *reasons)
+bool txbox_monitor_probe(txbox_monitor *monitor, txbox_probe probe, txbox_buffer *reasons)
 {
     bool passes = true;
     const txbox_health *health;
-    pthread_mutex_lock(&lock);
-    DL_FOREACH (loops, health) {
+    pthread_mutex_lock(&monitor->lock);
+    DL_FOREACH (monitor->loops, health) {
         const char *reason = objection(health, probe);
         if (reason == NULL)
             continue;
@@ -139,6 +172,6 @@ bool txbox_health_probe(txbox_probe probe, txbox_buffer *reasons)
         txbox_text_escape(reasons, txbox_bytes_of(reason), SIZE_MAX);
         txbox_buffer_printf(reasons, "\n");
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&monitor->lock);
     return passes;
 }

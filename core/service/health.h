@@ -4,12 +4,24 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
+#include "core/base/metrics.h"
+
+/* The loops and the metrics of one consumer or relay: what its probes and heartbeat report. */
+typedef struct txbox_monitor txbox_monitor;
+
+txbox_monitor *txbox_monitor_new(void);
+/* After its loops. Frees its metrics too. */
+void txbox_monitor_free(txbox_monitor *monitor);
+txbox_metrics *txbox_monitor_metrics(const txbox_monitor *monitor);
+
+/* For the relay and the dashboard, which have a process to themselves. */
+txbox_monitor *txbox_process_monitor(void);
 
 /* Updated by the loop's own thread; read by the probes from any. */
 typedef struct txbox_health txbox_health;
 
 /* Registers a loop, such as "route default". It is starting until its first txbox_health_ok(). */
-txbox_health *txbox_health_new(const char *format, ...) TXBOX_PRINTF(1);
+txbox_health *txbox_health_new(txbox_monitor *monitor, const char *format, ...) TXBOX_PRINTF(2);
 void txbox_health_free(txbox_health *health);
 
 /* Promises another beat within `within_ms`. A loop that breaks the promise is wedged, so beat
@@ -32,5 +44,5 @@ typedef enum {
     TXBOX_PROBE_LIVE,    /* no loop is wedged */
 } txbox_probe;
 
-/* Asks all loops in the process. Appends a line to `reasons` for each that fails the probe. */
-bool txbox_health_probe(txbox_probe probe, txbox_buffer *reasons);
+/* Asks all its loops. Appends a line to `reasons` for each that fails the probe. */
+bool txbox_monitor_probe(txbox_monitor *monitor, txbox_probe probe, txbox_buffer *reasons);

@@ -13,16 +13,16 @@ static const struct {
     {"/livez", TXBOX_PROBE_LIVE},
 };
 
-static unsigned answer(const char *path, txbox_buffer *body)
+static unsigned answer(txbox_monitor *monitor, const char *path, txbox_buffer *body)
 {
     if (strcmp(path, "/metrics") == 0) {
-        txbox_metrics_print(body);
+        txbox_metrics_print(txbox_monitor_metrics(monitor), body);
         return 200;
     }
     for (size_t i = 0; i < TXBOX_LENGTH(probes); i++) {
         if (strcmp(path, probes[i].path) != 0)
             continue;
-        if (!txbox_health_probe(probes[i].probe, body))
+        if (!txbox_monitor_probe(monitor, probes[i].probe, body))
             return 503;
         txbox_buffer_printf(body, "ok\n");
         return 200;
@@ -31,11 +31,10 @@ static unsigned answer(const char *path, txbox_buffer *body)
     return 404;
 }
 
-void txbox_probes_answer(txbox_http_call *call, const txbox_http_request *request, void *unused)
+void txbox_probes_answer(txbox_http_call *call, const txbox_http_request *request, void *monitor)
 {
-    (void)unused;
     txbox_buffer body = {0};
-    unsigned status = answer(request->path, &body);
+    unsigned status = answer(monitor, request->path, &body);
     txbox_http_reply(call, status, "text/plain; version=0.0.4; charset=utf-8",
                      txbox_buffer_bytes(&body), NULL);
     txbox_buffer_free(&body);

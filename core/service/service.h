@@ -2,17 +2,23 @@
  * with a heartbeat, live settings, the parking gauges, and the probes and metrics over HTTP. */
 #pragma once
 
-#include "core/base/error.h"
-#include "core/base/settings.h"
+#include "core/service/health.h"
+#include "core/store/pool.h"
 
 typedef struct txbox_service txbox_service;
 
+/* The size of a pool that serves nothing else: one for the heartbeat, and one for counting. */
+enum { TXBOX_SERVICE_CONNECTIONS = 2 };
+
 /* `consumer` is its name, or NULL for a relay. Fails only on bad settings or a port in use: the
- * database may come later. `options` must outlive the service. If the schema becomes too new for
- * this program, the service calls `stop_process` from its own thread. */
+ * database may come later. `options`, `monitor` and `pool` must outlive the service. If the schema
+ * becomes too new for this program, the service calls `stop_process` from its own thread. */
 txbox_code txbox_service_start(txbox_service **service, txbox_options *options,
-                               const char *consumer, void (*stop_process)(void *user), void *user,
-                               txbox_error *err);
+                               const char *consumer, txbox_monitor *monitor, txbox_pool *pool,
+                               void (*stop_process)(void *user), void *user, txbox_error *err);
+
+/* Its id in txbox.instance. */
+const char *txbox_service_id(const txbox_service *service);
 
 /* The instance's name, as `txbox status` shows it. */
 const char *txbox_service_name(const txbox_service *service);

@@ -104,7 +104,7 @@ static void a_storm_is_throttled_without_hiding_other_events(fixture *f)
 static bool passes(txbox_probe probe)
 {
     txbox_buffer reasons = {0};
-    bool passed = txbox_health_probe(probe, &reasons);
+    bool passed = txbox_monitor_probe(txbox_process_monitor(), probe, &reasons);
     assert_int_equal(passed, reasons.size == 0);
     txbox_buffer_free(&reasons);
     return passed;
@@ -114,7 +114,7 @@ static void an_outage_fails_readiness_and_only_a_wedged_loop_fails_liveness(fixt
 {
     (void)f;
     capture(false);
-    txbox_health *loop = txbox_health_new("a loop");
+    txbox_health *loop = txbox_health_new(txbox_process_monitor(), "a loop");
     assert_true(!passes(TXBOX_PROBE_STARTED) && !passes(TXBOX_PROBE_READY) &&
                 passes(TXBOX_PROBE_LIVE));
     txbox_health_ok(loop);

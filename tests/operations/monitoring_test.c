@@ -187,9 +187,9 @@ static void a_removed_route_is_not_reported_as_leaderless(fixture *f)
 static void a_metric_with_no_labels_has_no_braces(fixture *f)
 {
     (void)f;
-    txbox_series_set(txbox_series_of(outbox_bytes, NULL), 5);
+    txbox_series_set(txbox_series_of(txbox_process_metrics(), outbox_bytes, NULL), 5);
     txbox_buffer text = {0};
-    txbox_metrics_print(&text);
+    txbox_metrics_print(txbox_process_metrics(), &text);
     assert_contains(text.data, "\ntxbox_outbox_bytes 5\n");
     txbox_buffer_free(&text);
 }

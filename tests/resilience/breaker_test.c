@@ -157,10 +157,10 @@ static void probes_are_bounded_and_any_history_heals(void **state)
     }
 }
 
-static txbox_blame fails(txbox_evidence *evidence, txbox_failures *all, int64_t key,
+static txbox_blame fails(txbox_evidence *evidence, txbox_failure_history *all, int64_t key,
                          bool says_unavailable, int64_t now_us)
 {
-    txbox_failure failure = {key, says_unavailable, true, .max_age_us = 5000, .now_us = now_us};
+    txbox_failed_call failure = {key, says_unavailable, true, .max_age_us = 5000, .now_us = now_us};
     return txbox_blame_failure(evidence, &all[key], &failure);
 }
 
@@ -170,7 +170,7 @@ static void an_outage_of_any_length_blames_nobody(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         dice d = dice_for_round(round);
         txbox_evidence evidence = {0};
-        txbox_failures all[10] = {0};
+        txbox_failure_history all[10] = {0};
         bool owns_up = round % 2;
         int64_t keys = roll(&d, owns_up ? 1 : TXBOX_SEVERAL_KEYS, 10);
         for (int64_t i = 0, now_us = 100; i < STEPS; i++, now_us += roll(&d, 1, 100)) {
@@ -185,7 +185,7 @@ static void a_message_that_fails_while_others_succeed_is_blamed(void **state)
 {
     (void)state;
     txbox_evidence evidence = {0};
-    txbox_failures all[3] = {0};
+    txbox_failure_history all[3] = {0};
     assert_int_equal(fails(&evidence, all, 0, false, 10), TXBOX_BLAME_OUTAGE);
     assert_int_equal(fails(&evidence, all, 1, true, 11), TXBOX_BLAME_OUTAGE);
     txbox_evidence_add_answer(&evidence, 20);
@@ -203,7 +203,7 @@ static void a_second_outage_costs_a_survivor_of_the_first_one_attempt_at_most(vo
 {
     (void)state;
     txbox_evidence evidence = {0};
-    txbox_failures all[3] = {0};
+    txbox_failure_history all[3] = {0};
     for (int key = 0; key < 3; key++)
         fails(&evidence, all, key, false, 10 + key);
     txbox_evidence_add_answer(&evidence, 20);
@@ -216,7 +216,7 @@ static void a_lone_failing_message_ends_at_the_age_limit(void **state)
 {
     (void)state;
     txbox_evidence evidence = {0};
-    txbox_failures all[2] = {0};
+    txbox_failure_history all[2] = {0};
     assert_int_equal(fails(&evidence, all, 0, false, 1000), TXBOX_BLAME_OUTAGE);
     assert_int_equal(fails(&evidence, all, 0, false, 5999), TXBOX_BLAME_OUTAGE);
     assert_int_equal(fails(&evidence, all, 0, false, 6000), TXBOX_BLAME_TOO_OLD);

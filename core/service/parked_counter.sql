@@ -1,4 +1,4 @@
--- name: census
+-- name: count_parked
 -- For the consumer $1, or if that is NULL for every route: its rows in each state, and in all its
 -- bytes and held keys.
 WITH owners AS MATERIALIZED (
