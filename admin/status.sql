@@ -1,7 +1,7 @@
 -- name: status
 -- The one value that admin/status.h describes.
-WITH census AS MATERIALIZED (
-    SELECT * FROM txbox.census(ARRAY(SELECT id FROM txbox.owner))),
+WITH parked_count AS MATERIALIZED (
+    SELECT * FROM txbox.count_parked(ARRAY(SELECT id FROM txbox.owner))),
 held AS MATERIALIZED (
     SELECT owner AS id, count(*) AS held_keys FROM txbox.held_key GROUP BY owner),
 owners AS (
@@ -17,7 +17,7 @@ owners AS (
                coalesce(sum(messages) FILTER (WHERE state = 'blocked'), 0) AS blocked,
                coalesce(sum(messages) FILTER (WHERE state = 'waiting'), 0) AS waiting,
                coalesce(sum(messages) FILTER (WHERE state = 'scheduled'), 0) AS scheduled
-        FROM census WHERE census.owner = owner.id) counts),
+        FROM parked_count WHERE parked_count.owner = owner.id) counts),
 routes AS MATERIALIZED (
     SELECT routes.name,
            CASE WHEN routes.paused OR txbox.is_paused(NULL, leader) THEN 'paused'

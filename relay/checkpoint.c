@@ -21,11 +21,11 @@ typedef struct {
     size_t parked, dead;
 } changes;
 
-static void advance_trail(txbox_term *term, size_t count)
+static void advance_watermark(txbox_term *term, size_t count)
 {
     const txbox_entry *last = count > 0 ? txbox_window_at(term->window, count - 1) : NULL;
-    txbox_trail_advance(&term->trail, txbox_window_passed(term->window) + count,
-                        last != NULL && last->parked_number == 0 ? last->seq : 0);
+    txbox_watermark_advance(&term->watermark, txbox_window_passed(term->window) + count,
+                            last != NULL && last->parked_number == 0 ? last->seq : 0);
 }
 
 size_t txbox_checkpoint_pass_stored(txbox_term *term)
@@ -36,7 +36,7 @@ size_t txbox_checkpoint_pass_stored(txbox_term *term)
         if (entry->state != TXBOX_ENTRY_STORED || entry->parked_number != 0)
             break;
     }
-    advance_trail(term, count);
+    advance_watermark(term, count);
     txbox_window_pass(term->window, count);
     return settled - count;
 }
@@ -106,8 +106,8 @@ static void queue_changes(txbox_term *term, changes *planned)
         txbox_parking_queue_park(term->db, term->route_id, &planned->to_park);
         term->holds_keys = true;
     }
-    if (term->trail.has_moved) {
-        const txbox_position *reached = &term->trail.reached;
+    if (term->watermark.has_moved) {
+        const txbox_position *reached = &term->watermark.reached;
         txbox_db_queue(term->db, "SELECT txbox.save_position($1, $2, $3, $4, $5)", term->route_id,
                        reached->prev, reached->cur, reached->last, term->high_seq);
     }
@@ -141,7 +141,7 @@ txbox_code txbox_checkpoint_write(txbox_term *term, txbox_error *err)
     txbox_trip_begin(term->db);
     txbox_db_queue(term->db, "SELECT txbox.fence($1, $2)", term->route_id, term->token);
     size_t count = plan_front(term, &planned);
-    advance_trail(term, count);
+    advance_watermark(term, count);
     queue_changes(term, &planned);
     txbox_streams_queue_save(term);
     txbox_trip_send(term->db);
@@ -150,6 +150,6 @@ txbox_code txbox_checkpoint_write(txbox_term *term, txbox_error *err)
 
     announce(term, count, &planned);
     txbox_window_pass(term->window, count);
-    term->trail.has_moved = false;
+    term->watermark.has_moved = false;
     return TXBOX_OK;
 }

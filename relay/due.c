@@ -8,7 +8,7 @@
 #include "relay/intake.h"
 
 enum {
-    SURVEY_EVERY_US = 200000, /* the longest that a replay goes unnoticed */
+    POLL_EVERY_US = 200000, /* the longest that a replay goes unnoticed */
     PROBE_EVERY_US = 500000,
     PROBE_TOPICS = 200, /* more than this take turns, so that the cost has a bound */
     LOCKED_WAIT_US = 20000,
@@ -43,19 +43,19 @@ void txbox_due_free(txbox_due *due)
     txbox_buffer_free(&due->probed_topic);
 }
 
-txbox_code txbox_due_survey(txbox_due *due, txbox_term *term, txbox_error *err)
+txbox_code txbox_due_poll(txbox_due *due, txbox_term *term, txbox_error *err)
 {
     if (txbox_now_us() >= due->probe_at_us && probe(due, term, err) != TXBOX_OK)
         return err->code;
     PGresult *rows;
     if (txbox_trip_query(term->db, &rows, err,
-                         "SELECT holds_keys, due_in_us FROM txbox.survey_parked($1, $2)",
+                         "SELECT holds_keys, due_in_us FROM txbox.poll_parked($1, $2)",
                          term->route_id, term->token) != TXBOX_OK)
         return err->code;
     int64_t now_us = txbox_now_us();
     term->holds_keys = txbox_row_bool(rows, 0, 0);
     due->due_at_us = PQgetisnull(rows, 0, 1) ? INT64_MAX : now_us + txbox_row_int(rows, 0, 1);
-    due->survey_at_us = now_us + SURVEY_EVERY_US;
+    due->poll_at_us = now_us + POLL_EVERY_US;
     PQclear(rows);
     return TXBOX_OK;
 }
@@ -90,8 +90,8 @@ txbox_code txbox_due_take(txbox_due *due, txbox_term *term, txbox_error *err)
     txbox_code rc = txbox_intake_admit(term, entries, (size_t)count, err);
     free(entries);
 
-    /* Recording the outcomes brings on a survey. With none, an operator has the rows locked. */
+    /* Recording the outcomes brings on a poll. With none, an operator has the rows locked. */
     due->due_at_us = INT64_MAX;
-    due->survey_at_us = txbox_now_us() + (count == 0 ? LOCKED_WAIT_US : SURVEY_EVERY_US);
+    due->poll_at_us = txbox_now_us() + (count == 0 ? LOCKED_WAIT_US : POLL_EVERY_US);
     return rc;
 }

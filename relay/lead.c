@@ -14,8 +14,8 @@
 #include "relay/checkpoint.h"
 #include "relay/due.h"
 #include "relay/intake.h"
-#include "relay/patience.h"
 #include "relay/reader.h"
+#include "relay/scan_timeout.h"
 #include "relay/sender.h"
 #include "relay/streams.h"
 
@@ -55,16 +55,16 @@ typedef struct {
     bool has_saved;
 } leader;
 
-static int64_t patience_ms(const txbox_route *route)
+static int64_t scan_timeout_ms(const txbox_route *route)
 {
-    return txbox_patience_ms(&route->settings, route->timeouts);
+    return txbox_scan_timeout_ms(&route->settings, route->timeouts);
 }
 
 static txbox_code begin_term(leader *self, txbox_error *err)
 {
     txbox_route *route = self->route;
-    txbox_route_beat(route, patience_ms(route) + route->settings.database_timeout_ms);
-    txbox_db_set_deadline(route->db, txbox_now_ms() + patience_ms(route));
+    txbox_route_beat(route, scan_timeout_ms(route) + route->settings.database_timeout_ms);
+    txbox_db_set_deadline(route->db, txbox_now_ms() + scan_timeout_ms(route));
     txbox_trip_begin(route->db);
     txbox_db_queue(route->db, "SELECT txbox.evict_writer($1, $2)", route->id, route->relay_id);
     txbox_db_queue(route->db,
@@ -119,7 +119,7 @@ static txbox_code checkpoint(leader *self, bool changes_parked, txbox_error *err
     self->save_at_us = now_us + MAX(changes_parked ? 0 : pause_us, SAVE_EVERY_MIN_US);
     self->park_at_us = now_us + PARK_EVERY_US;
     if (changes_parked)
-        self->due.survey_at_us = 0;
+        self->due.poll_at_us = 0;
     self->has_saved = true;
     self->route->timeouts = 0;
     return TXBOX_OK;
@@ -128,7 +128,7 @@ static txbox_code checkpoint(leader *self, bool changes_parked, txbox_error *err
 static void start_read(leader *self, int64_t now_us)
 {
     txbox_reader_start(&self->reader, &self->term);
-    self->read_deadline_us = now_us + patience_ms(self->route) * 1000;
+    self->read_deadline_us = now_us + scan_timeout_ms(self->route) * 1000;
 }
 
 static txbox_code finish_read(leader *self, txbox_error *err)
@@ -155,7 +155,7 @@ static txbox_code await_read(leader *self, txbox_error *err)
         return TXBOX_OK;
     txbox_db_disconnect(self->term.db);
     txbox_error_set(err, TXBOX_TIMEOUT, "PostgreSQL: no answer in %" PRId64 " ms",
-                    patience_ms(self->route));
+                    scan_timeout_ms(self->route));
     self->route->timeouts++;
     return err->code;
 }
@@ -197,11 +197,11 @@ static txbox_code use_database(leader *self, int64_t *until_us, txbox_error *err
     if (to_write > 0 && (to_write >= TXBOX_CHECKPOINT_ENTRIES || now_us >= self->park_at_us ||
                          (must_empty && to_write == count)))
         return checkpoint(self, true, err);
-    if ((term->trail.has_moved && now_us >= self->save_at_us) ||
+    if ((term->watermark.has_moved && now_us >= self->save_at_us) ||
         txbox_numbering_must_be_saved(term->numbering))
         return checkpoint(self, to_write > 0, err);
-    if (now_us >= self->due.survey_at_us && !(self->is_parked_turn && count > 0))
-        return txbox_due_survey(&self->due, term, err);
+    if (now_us >= self->due.poll_at_us && !(self->is_parked_turn && count > 0))
+        return txbox_due_poll(&self->due, term, err);
 
     if (to_write > 0)
         idle_until_us = MIN(idle_until_us, self->park_at_us);
@@ -243,7 +243,7 @@ static void report_health(leader *self)
     txbox_error stall;
     if (txbox_sender_check(&self->sender, &stall) != TXBOX_OK) {
         txbox_health_failed(self->route->health, &stall);
-    } else if (self->has_saved || (self->is_caught_up && !self->term.trail.has_moved &&
+    } else if (self->has_saved || (self->is_caught_up && !self->term.watermark.has_moved &&
                                    txbox_window_count(self->term.window) == 0)) {
         txbox_health_ok(self->route->health);
     }
@@ -274,7 +274,8 @@ static txbox_code save_progress(leader *self, txbox_error *err)
             return TXBOX_OK;
         rc = txbox_reader_abandon(&self->reader, err);
     }
-    if (rc == TXBOX_OK && (txbox_checkpoint_pass_stored(&self->term) || self->term.trail.has_moved))
+    if (rc == TXBOX_OK &&
+        (txbox_checkpoint_pass_stored(&self->term) || self->term.watermark.has_moved))
         rc = txbox_checkpoint_write(&self->term, err);
     return rc;
 }
@@ -320,7 +321,7 @@ txbox_code txbox_lead(txbox_route *route, txbox_error *err)
     txbox_sender_close(&self.sender); /* first: it borrows the window's messages */
     txbox_window_free(self.term.window);
     txbox_numbering_free(self.term.numbering);
-    txbox_trail_free(&self.term.trail);
+    txbox_watermark_free(&self.term.watermark);
     txbox_reader_free(&self.reader);
     txbox_due_free(&self.due);
     return rc;

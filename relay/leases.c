@@ -9,7 +9,7 @@
 #include "core/store/trip.h"
 #include "relay/brokers.h"
 #include "relay/leases.sql.h"
-#include "relay/route.h"
+#include "relay/route_thread.h"
 
 #include <utlist.h>
 
@@ -212,7 +212,7 @@ static txbox_code follow(txbox_leases *leases, const PGresult *rows, bool may_le
             return err->code;
         /* Only now, so that a leader never passes for a standby that is ready. */
         if (!entry->is_started)
-            txbox_route_start(entry->route);
+            txbox_route_thread_start(entry->route);
         entry->is_started = true;
         if (entry->is_from_start && entry->route->is_misconfigured) {
             *err = entry->route->error;

@@ -64,8 +64,8 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
 static void note_page(const txbox_reader *reader, txbox_term *term, bool ends_batch)
 {
     uint64_t end = txbox_window_passed(term->window) + txbox_window_count(term->window);
-    txbox_trail_add(&term->trail, end, (txbox_position){reader->prev, reader->cur, reader->last},
-                    ends_batch);
+    txbox_watermark_add(&term->watermark, end,
+                        (txbox_position){reader->prev, reader->cur, reader->last}, ends_batch);
 }
 
 static void close_batch(txbox_reader *reader)

@@ -9,8 +9,8 @@
 #include "core/store/row.h"
 #include "core/store/schema.h"
 #include "core/store/trip.h"
-#include "relay/patience.h"
 #include "relay/retention.sql.h"
+#include "relay/scan_timeout.h"
 
 #include <stdatomic.h>
 
@@ -83,8 +83,9 @@ static txbox_code make_round(txbox_retention *retention, txbox_error *err)
 {
     if (txbox_schema_connect(retention->db, err) != TXBOX_OK)
         return err->code;
-    txbox_db_set_deadline(retention->db, txbox_now_ms() + txbox_patience_ms(&retention->settings,
-                                                                            retention->timeouts));
+    txbox_db_set_deadline(retention->db,
+                          txbox_now_ms() +
+                              txbox_scan_timeout_ms(&retention->settings, retention->timeouts));
     txbox_code rc = measure_backlogs(retention, err);
     if (rc == TXBOX_OK && txbox_now_ms() >= retention->reclaim_at_ms)
         rc = reclaim(retention, err);

@@ -1,4 +1,4 @@
-/* A route in this process: a thread that stands by, or leads it term after term. */
+/* A route in this process: the state of its thread, and what that shares with the main one. */
 #pragma once
 
 #include "core/base/waker.h"
@@ -43,7 +43,6 @@ typedef struct txbox_route {
 /* Its thread is not running yet. `relay_id` and `options` must outlive it. */
 txbox_route *txbox_route_new(int64_t id, const char *name, const char *relay_id,
                              txbox_options *options);
-void txbox_route_start(txbox_route *route);
 
 /* The thread must have ended. */
 void txbox_route_free(txbox_route *route);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/store/db.h"
-#include "relay/trail.h"
+#include "relay/watermark.h"
 #include "relay/window.h"
 
 /* What the parts of a term share. */
@@ -15,7 +15,7 @@ typedef struct {
     txbox_db *db;
     char token[40];
     txbox_window *window;
-    txbox_trail trail;
+    txbox_watermark watermark;
     txbox_numbering *numbering;
     int64_t clock_offset_us; /* the database's time, less txbox_now_us() */
     int64_t high_seq;        /* the greatest that has been read */

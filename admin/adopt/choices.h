@@ -2,7 +2,7 @@
  * again without one would otherwise change every id, or move every key to another partition. */
 #pragma once
 
-#include "admin/adopt/adopt.h"
+#include "admin/adopt/adoption.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 /* Finding the column that says which rows of a table were sent. */
 #pragma once
 
-#include "admin/adopt/adopt.h"
+#include "admin/adopt/adoption.h"
 #include "admin/adopt/table.h"
 
 /* By its name, or from an earlier adoption. `flag` is NULL if there is none. A wrong guess would

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "admin/adopt/adopt.h"
+#include "admin/adopt/adoption.h"
 #include "admin/adopt/table.h"
 
 /* How Kafka Connect would have turned a column into bytes. */

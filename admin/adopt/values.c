@@ -30,7 +30,7 @@ txbox_code txbox_adopt_values_check_allowed(const txbox_column *flag, const char
 }
 
 /* Values are compared in the column's type, as the trigger compares them. */
-static char *survey_sql(const txbox_adopt_table *table, const txbox_column *flag)
+static char *distinct_values_sql(const txbox_adopt_table *table, const txbox_column *flag)
 {
     return txbox_format("SELECT value::text, is_default, value = pending, value = published,"
                         "       value <> pending AND " PLAIN("value::text") " = " PLAIN(
@@ -69,7 +69,7 @@ txbox_code txbox_adopt_values_read(txbox_adopt_values *values, const txbox_adopt
                                    const txbox_column *flag, const txbox_adoption *wanted,
                                    txbox_db *db, txbox_error *err)
 {
-    char *sql = survey_sql(table, flag);
+    char *sql = distinct_values_sql(table, flag);
     PGresult *rows = NULL;
     txbox_code rc = txbox_db_query(db, &rows, err, sql, wanted->pending_value,
                                    wanted->published_value, flag->constant_default);

@@ -1,7 +1,7 @@
 /* Holding a pending and a published value against what the table says of its flag. */
 #pragma once
 
-#include "admin/adopt/adopt.h"
+#include "admin/adopt/adoption.h"
 #include "admin/adopt/table.h"
 
 /* What the flag's default and its rows hold. Starts as {0}. */

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 
 /* For a statement that reads every matching letter, and joins them to their followers. */
-static txbox_code survey(txbox_db *db, const char *sql, const txbox_dlq_filter *filter,
-                         int64_t limit, json_t **result, txbox_error *err)
+static txbox_code aggregate(txbox_db *db, const char *sql, const txbox_dlq_filter *filter,
+                            int64_t limit, json_t **result, txbox_error *err)
 {
     txbox_dlq_begin(db);
     txbox_dlq_queue_hashing(db);
@@ -21,13 +21,13 @@ static txbox_code survey(txbox_db *db, const char *sql, const txbox_dlq_filter *
 txbox_code txbox_dlq_summary(txbox_db *db, const txbox_dlq_filter *filter, int64_t limit,
                              json_t **summary, txbox_error *err)
 {
-    return survey(db, sql_summary, filter, limit, summary, err);
+    return aggregate(db, sql_summary, filter, limit, summary, err);
 }
 
 txbox_code txbox_dlq_held_keys(txbox_db *db, const txbox_dlq_filter *filter, int64_t limit,
                                json_t **letters, txbox_error *err)
 {
-    return survey(db, sql_held_keys, filter, limit, letters, err);
+    return aggregate(db, sql_held_keys, filter, limit, letters, err);
 }
 
 txbox_code txbox_dlq_list(txbox_db *db, const txbox_dlq_filter *filter, int64_t after,

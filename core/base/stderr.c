@@ -9,7 +9,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-enum { PATIENCE_US = 1000 * 1000 };
+enum { FLUSH_TIMEOUT_US = 1000 * 1000 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static txbox_series *dropped_when_full, *dropped_on_error;
@@ -75,7 +75,7 @@ static void report_drops(void)
 
 static void await_idle(void)
 {
-    struct timespec until = txbox_timespec(txbox_now_us() + PATIENCE_US);
+    struct timespec until = txbox_timespec(txbox_now_us() + FLUSH_TIMEOUT_US);
     while (unwritten_bytes > 0 &&
            pthread_cond_clockwait(&is_idle, &lock, CLOCK_MONOTONIC, &until) != ETIMEDOUT)
         continue;

@@ -10,5 +10,5 @@ SELECT kind, name, states.state, coalesce(messages, 0),
        held_keys
 FROM owners
 CROSS JOIN unnest('{scheduled,retrying,blocked,waiting,dead,discarded}'::text[]) states (state)
-LEFT JOIN txbox.census(ARRAY(SELECT id FROM owners)) census
-    ON (census.owner, census.state) = (id, states.state);
+LEFT JOIN txbox.count_parked(ARRAY(SELECT id FROM owners)) parked_count
+    ON (parked_count.owner, parked_count.state) = (id, states.state);

@@ -150,7 +150,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM txbox.consumer WHERE owner = namesake
                   UNION ALL SELECT FROM txbox.subscription WHERE owner = namesake
                   UNION ALL SELECT FROM txbox.claim_scope WHERE owner = namesake
-                  UNION ALL SELECT FROM txbox.census(ARRAY[namesake])) THEN
+                  UNION ALL SELECT FROM txbox.count_parked(ARRAY[namesake])) THEN
         PERFORM txbox.refuse(format(
             'there is already a consumer %s; to free its name, run: txbox retire %1$s --forget',
             new_name));

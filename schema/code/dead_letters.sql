@@ -136,7 +136,7 @@ LANGUAGE sql STABLE PARALLEL SAFE SET enable_seqscan = off SET jit = off AS $$
 $$;
 
 -- Parked rows by owner and state. It reads no dead letter's wide row, and no other owner's.
-CREATE OR REPLACE FUNCTION txbox.census(owners int[])
+CREATE OR REPLACE FUNCTION txbox.count_parked(owners int[])
 RETURNS TABLE (owner int, state text, messages bigint, bytes bigint)
 LANGUAGE sql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
     SELECT owner, CASE WHEN is_discarded THEN 'discarded' ELSE 'dead' END, count(*), sum(size)

@@ -3,7 +3,7 @@
 --
 -- The selection is frozen in numbered batches, whose letters stay dead until their turn. Batch 0
 -- is the trial: batch 1 follows once all of it has been applied, and never if one of it dies. In a
--- later batch each owner's first letter is a cue, and its first outcome releases the next batch. So
+-- later batch the first outcome of each owner's first letter releases the next batch. So
 -- a replay goes at its consumer's pace, and a consumer that comes back meets no burst.
 --
 -- Between dead and retrying a letter keeps its place, so no line changes and no key is locked.
@@ -21,7 +21,7 @@ DECLARE
     run txbox.replay;
     frozen bigint[];
     letters bigint[];
-    cues bigint[];
+    firsts bigint[];
     gap interval;
 BEGIN
     PERFORM FROM txbox.replay_batch WHERE replay = replay_id AND batch = batch_number;
@@ -36,8 +36,8 @@ BEGIN
         EXIT WHEN NOT FOUND;
 
         letters := txbox.lock_letters(frozen, 'dead');
-        cues := ARRAY(SELECT min(number) FROM txbox.dead_letter WHERE number = ANY (letters)
-                      GROUP BY owner);
+        firsts := ARRAY(SELECT min(number) FROM txbox.dead_letter WHERE number = ANY (letters)
+                        GROUP BY owner);
         run.next_due_at := greatest(run.next_due_at, clock_timestamp());
         UPDATE txbox.parked
         SET state = 'retrying', attempts = 0, failing_since = NULL, replay = run.id,
@@ -45,7 +45,7 @@ BEGIN
             overridden = run.override
                 AND coalesce(reason IN ('conflict', 'in_doubt', 'no_id'), false),
             replay_cue = CASE WHEN batch_number = 0 THEN 0
-                              WHEN number = ANY (cues) THEN batch_number + 1 END,
+                              WHEN number = ANY (firsts) THEN batch_number + 1 END,
             history = txbox.with_note(history, 'replayed', run.author, run.why)
         WHERE number = ANY (letters);
 
@@ -57,7 +57,7 @@ BEGIN
             halted = CASE WHEN batch_number = 0 AND letters = '{}' THEN 'stopped' END
         WHERE id = run.id;
 
-        -- A batch with nothing left in it has no cue.
+        -- An empty batch has no letter to release the next.
         EXIT WHEN letters <> '{}' OR batch_number = 0;
         batch_number := batch_number + 1;
     END LOOP;

@@ -182,7 +182,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     clock_skew constant interval := '1 hour';
     owner_id int := txbox.known_owner('consumer', consumer_name);
-    has_parked boolean := EXISTS (SELECT FROM txbox.census(ARRAY[owner_id]));
+    has_parked boolean := EXISTS (SELECT FROM txbox.count_parked(ARRAY[owner_id]));
     paged txbox.claim_scope;
     last_id bytea;
     affected record;

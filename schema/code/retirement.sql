@@ -8,7 +8,7 @@ LANGUAGE plpgsql STRICT AS $$
 DECLARE
     owner_id int := txbox.known_owner('consumer', consumer_name);
     parked text := (SELECT string_agg(messages || ' ' || state, ', ' ORDER BY state)
-                    FROM txbox.census(ARRAY[owner_id]));
+                    FROM txbox.count_parked(ARRAY[owner_id]));
 BEGIN
     PERFORM txbox.refuse_running(consumer_name);
     IF parked IS NOT NULL THEN

@@ -64,8 +64,8 @@ BEGIN
 END $$;
 
 -- Whether any key is held, and how long until a row is due.
-CREATE OR REPLACE FUNCTION txbox.survey_parked(route_id int, term_token uuid,
-                                               OUT holds_keys boolean, OUT due_in_us bigint)
+CREATE OR REPLACE FUNCTION txbox.poll_parked(route_id int, term_token uuid,
+                                             OUT holds_keys boolean, OUT due_in_us bigint)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE

@@ -72,7 +72,7 @@ static void keep(txbox_report report)
 const txbox_report *send_all(txbox_sink *sink, txbox_message *const *messages, size_t count)
 {
     txbox_report *reports = test_memory(count * sizeof *reports), batch[64];
-    int64_t deadline_ms = now_ms() + PATIENCE_S * 1000;
+    int64_t deadline_ms = now_ms() + WAIT_LIMIT_S * 1000;
     for (size_t sent = 0, answered = 0; answered < count;) {
         for (; sent < count; sent++) {
             txbox_report report = txbox_sink_send(sink, messages[sent], &reports[sent]);
@@ -159,7 +159,7 @@ txbox_delivery try_receive(reader *r, int wait_ms)
 
 txbox_delivery receive(reader *r)
 {
-    txbox_delivery delivery = try_receive(r, PATIENCE_S * 1000);
+    txbox_delivery delivery = try_receive(r, WAIT_LIMIT_S * 1000);
     assert_non_null(delivery.message);
     return delivery;
 }
@@ -188,7 +188,7 @@ size_t send_in_order(txbox_sink *sink, txbox_message *const *messages, size_t co
 {
     txbox_report *reports = test_memory(count * sizeof *reports), batch[64];
     size_t stored = 0, sent = 0, pending = 0, got;
-    for (test_wait wait = wait_begin(PATIENCE_S); stored < count;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S); stored < count;) {
         while (sent < count && (sent == stored || txbox_sink_can_follow(sink, messages[sent]))) {
             reports[sent] = txbox_sink_send(sink, messages[sent], &reports[sent]);
             if (reports[sent].verdict == TXBOX_SENT_FULL)

@@ -146,8 +146,8 @@ static void a_wake_ends_the_wait(fixture *f)
 
     txbox_waker_wake(&waker);
     int64_t started_ms = now_ms();
-    idle(&r, PATIENCE_S * 1000);
-    assert_true(now_ms() - started_ms < PATIENCE_S * 1000);
+    idle(&r, WAIT_LIMIT_S * 1000);
+    assert_true(now_ms() - started_ms < WAIT_LIMIT_S * 1000);
     assert_false(txbox_waker_sleep_us(&waker, 0));
     close_reader(&r);
     txbox_waker_destroy(&waker);

@@ -37,7 +37,7 @@ static void instances_share_the_keys_and_keep_order_as_they_come_and_go(fixture 
     test_process *two = start_instance(f, "two");
     publish_wave(&s, 1);
     wait_for_applied(f->db, 2 * WAVE);
-    for (test_wait wait = wait_begin(PATIENCE_S); !both_took_from_the_broker(f);) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S); !both_took_from_the_broker(f);) {
         assert_true(wait_goes_on(&wait));
         sql(f->db,
             "DELETE FROM applied WHERE body = 'probe'; SELECT txbox.publish(topic => '%s', "

@@ -91,7 +91,7 @@ static request *start_waiting(txbox_borrower *who)
 
 static txbox_connection *granted(const request *self)
 {
-    struct timespec deadline = {.tv_sec = time(NULL) + PATIENCE_S};
+    struct timespec deadline = {.tv_sec = time(NULL) + WAIT_LIMIT_S};
     assert_int_equal(pthread_timedjoin_np(self->thread, NULL, &deadline), 0);
     assert_non_null(self->connection);
     return self->connection;

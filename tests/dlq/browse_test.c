@@ -51,7 +51,7 @@ static void summary_counts_letters_and_followers_by_cause(fixture *f)
     assert_string_equal(text_of(largest, "text"), "no customer #");
     assert_int_equal(int_of(largest, "letters"), 4);
     assert_int_equal(int_of(largest, "followers"), 2);
-    assert_in_range(int_of(largest, "oldest_age"), 7200, 7200 + PATIENCE_S);
+    assert_in_range(int_of(largest, "oldest_age"), 7200, 7200 + WAIT_LIMIT_S);
     assert_string_equal(listed_ids(f, "--cause", text_of(largest, "cause")), "a-1 a-2 a-3 b");
 
     run_result table = run_dlq(f, "summary");

@@ -16,7 +16,7 @@ static void send_binary(fixture *f, const txbox_message *msg)
     txbox_sink *sink = NULL;
     assert_int_equal(txbox_sink_open(&sink, settings_of(f), &err), TXBOX_OK);
     txbox_report report = {.verdict = TXBOX_SENT_FULL};
-    for (test_wait wait = wait_begin(PATIENCE_S); report.verdict != TXBOX_SENT_STORED;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S); report.verdict != TXBOX_SENT_STORED;) {
         assert_true(wait_goes_on(&wait));
         if (report.verdict != TXBOX_SENT_PENDING)
             report = txbox_sink_send(sink, msg, NULL);

@@ -51,7 +51,7 @@ static bool is_hopeless(drill *d, const test_wait *wait)
 int64_t await_keys(drill *d, int first_key, int keys)
 {
     test_db *db = d->f->db;
-    test_wait wait = wait_begin(PATIENCE_S);
+    test_wait wait = wait_begin(WAIT_LIMIT_S);
     sql(db, "DELETE FROM marker");
     const char *numbers = sql_text(db,
                                    "SELECT write('%s', %d, %d, 1, 'marker');"

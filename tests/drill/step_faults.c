@@ -49,7 +49,7 @@ static void make_leader(drill *d, actor *relay)
 static void spring(drill *d, drill_role role, link_kind link, proxy_trap trap, mishap what)
 {
     actor *victim = pick_victim(d, role);
-    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);;) {
         writers_note_recovery(d->writers);
         if (role == RELAY)
             make_leader(d, victim);

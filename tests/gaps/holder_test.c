@@ -129,7 +129,7 @@ static void delete_group(const scene *s)
     rd_kafka_queue_t *answers = rd_kafka_queue_new(client);
     rd_kafka_DeleteGroup_t *group = rd_kafka_DeleteGroup_new(s->consumer);
     rd_kafka_DeleteGroups(client, &group, 1, NULL, answers);
-    rd_kafka_event_destroy(rd_kafka_queue_poll(answers, PATIENCE_S * 1000));
+    rd_kafka_event_destroy(rd_kafka_queue_poll(answers, WAIT_LIMIT_S * 1000));
     rd_kafka_DeleteGroup_destroy(group);
     rd_kafka_queue_destroy(answers);
     rd_kafka_destroy(client);

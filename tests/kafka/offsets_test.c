@@ -212,7 +212,7 @@ static void publish_in_transactions(fixture *f, const char *topic, int first, in
     rd_kafka_conf_set(conf, "transactional.id", topic, NULL, 0);
     rd_kafka_conf_set(conf, "log_level", "0", NULL, 0);
     rd_kafka_t *producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, NULL, 0);
-    assert_null(rd_kafka_init_transactions(producer, PATIENCE_S * 1000));
+    assert_null(rd_kafka_init_transactions(producer, WAIT_LIMIT_S * 1000));
     for (int i = first; i < first + count; i++) {
         assert_null(rd_kafka_begin_transaction(producer));
         rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(topic),
@@ -284,7 +284,7 @@ static void finish_new_topic(fixture *f, stored_reader *r, int version, int coun
     int next = -1;
     for (int64_t began_ms = now_ms();
          strcmp(stored_position(f, 0), textf("%d/%d", version, count)) != 0;) {
-        assert_true(now_ms() - began_ms < PATIENCE_S * 1000);
+        assert_true(now_ms() - began_ms < WAIT_LIMIT_S * 1000);
         txbox_delivery delivery = poll_stored(r);
         if (delivery.message == NULL)
             continue;

@@ -68,7 +68,7 @@ txbox_delivery receive_stored(stored_reader *r)
 {
     txbox_delivery delivery;
     for (int64_t began_ms = now_ms(); (delivery = poll_stored(r)).message == NULL;)
-        assert_true(now_ms() - began_ms < PATIENCE_S * 1000);
+        assert_true(now_ms() - began_ms < WAIT_LIMIT_S * 1000);
     return delivery;
 }
 
@@ -101,7 +101,7 @@ void wait_for_position(fixture *f, stored_reader *r, int partition, const char *
 {
     for (int64_t began_ms = now_ms(); strcmp(stored_position(f, partition), position) != 0;) {
         assert_null(poll_stored(r).message);
-        if (now_ms() - began_ms > PATIENCE_S * 1000)
+        if (now_ms() - began_ms > WAIT_LIMIT_S * 1000)
             assert_string_equal(stored_position(f, partition), position);
     }
 }

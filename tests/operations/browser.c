@@ -75,7 +75,7 @@ static bool act_on(const browser *b, const char *xpath, const char *action, cons
 
 static void wait_to_act(const browser *b, const char *xpath, const char *action, const char *text)
 {
-    for (test_wait wait = wait_begin(PATIENCE_S); !act_on(b, xpath, action, text);) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S); !act_on(b, xpath, action, text);) {
         if (!wait_goes_on(&wait))
             fail_test("no %s in:\n%s", xpath, browser_evaluate(b, "document.body.innerText"));
     }
@@ -101,7 +101,7 @@ const char *browser_evaluate(const browser *b, const char *expression)
 void browser_wait_for_text(const browser *b, const char *text)
 {
     const char *shown;
-    test_wait wait = wait_begin(PATIENCE_S);
+    test_wait wait = wait_begin(WAIT_LIMIT_S);
     while (strstr(shown = browser_evaluate(b, "document.body.innerText"), text) == NULL) {
         if (!wait_goes_on(&wait))
             fail_test("\"%s\" is not in:\n%s", text, shown);

@@ -11,7 +11,7 @@ static void make_repository(fixture *f)
           TXBOX_SOURCE_DIR);
 }
 
-/* A whole build can outlast the usual patience. */
+/* A whole build can outlast the usual wait limit. */
 static void fetch_and_build(fixture *f, const char *options)
 {
     make_repository(f);

@@ -106,7 +106,7 @@ static void a_deleted_shard_or_roster_is_noticed_by_an_instance_that_stands_by_t
                              open_reader(settings, consumer, "orders")};
         delete_queue(f, textf("%s%s", consumer, *suffix));
         for (size_t i = 0; i < 2; i++) {
-            assert_int_equal(txbox_source_poll(readers[i]->source, PATIENCE_S * 1000000, NULL, 0,
+            assert_int_equal(txbox_source_poll(readers[i]->source, WAIT_LIMIT_S * 1000000, NULL, 0,
                                                &(size_t){0}, &(txbox_error){0}),
                              TXBOX_UNAVAILABLE);
             close_reader(readers[i]);
@@ -154,7 +154,7 @@ static void a_deleted_record_of_the_holder_is_made_again(fixture *f)
     assert_true(exchange_exists(f, record));
     amqp_exchange_delete(plain_client(f), 1, amqp_cstring_bytes(record), false);
     assert_int_equal(
-        txbox_source_poll(r->source, PATIENCE_S * 1000000, NULL, 0, &(size_t){0}, &err),
+        txbox_source_poll(r->source, WAIT_LIMIT_S * 1000000, NULL, 0, &(size_t){0}, &err),
         TXBOX_UNAVAILABLE);
 
     assert_non_null(open_as_holder(settings, queue, "first", &err));

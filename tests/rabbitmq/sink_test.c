@@ -74,7 +74,7 @@ static void a_channel_that_rejects_is_replaced(fixture *f)
     txbox_error err;
     txbox_report report;
     size_t count = 0;
-    test_wait wait = wait_begin(PATIENCE_S);
+    test_wait wait = wait_begin(WAIT_LIMIT_S);
     while (txbox_sink_poll(sink, 10000, &report, 1, &count, &err) == TXBOX_OK) {
         if (count > 0)
             assert_verdict(report, TXBOX_SENT_BLOCKED, "queue_full");

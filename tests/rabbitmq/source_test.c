@@ -126,7 +126,7 @@ static void a_deleted_queue_is_an_outage_that_reopening_ends(fixture *f)
     delete_queue(f, r->subscription.consumer);
     txbox_error err;
     assert_int_equal(
-        txbox_source_poll(r->source, PATIENCE_S * 1000000, NULL, 0, &(size_t){0}, &err),
+        txbox_source_poll(r->source, WAIT_LIMIT_S * 1000000, NULL, 0, &(size_t){0}, &err),
         TXBOX_UNAVAILABLE);
     assert_contains(err.text, r->subscription.consumer);
     r = reopen(f, r, NULL);

@@ -22,7 +22,7 @@ static void under_steady_load_the_outbox_stays_small_and_loses_nothing(fixture *
     const char *files = "SELECT sum(pg_relation_filenode(txbox.segment_table(number))::bigint) "
                         "FROM txbox.segment";
     int64_t seen = sql_int(f->db, "%s", files);
-    test_wait wait = wait_begin(PATIENCE_S);
+    test_wait wait = wait_begin(WAIT_LIMIT_S);
     for (int truncations = 0; truncations < 10;) {
         assert_true(wait_goes_on(&wait));
         flow_publish(stream, f->db, 20);

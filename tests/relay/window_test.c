@@ -1,7 +1,7 @@
-/* The send window and the trail, against a broker that answers at random. */
+/* The send window and the watermark, against a broker that answers at random. */
 #include "relay/window.h"
 
-#include "relay/trail.h"
+#include "relay/watermark.h"
 #include "support/test.h"
 
 enum { MESSAGES = 600, KEYS_MAX = 8, SEEDS = 400 };
@@ -174,33 +174,34 @@ static void one_culprit_among_thousands_is_found_in_few_round_trips(fixture *f)
     txbox_window_free(window);
 }
 
-static void assert_at(const txbox_trail *trail, const char *prev, const char *cur, int64_t last)
+static void assert_at(const txbox_watermark *watermark, const char *prev, const char *cur,
+                      int64_t last)
 {
-    assert_string_equal(trail->reached.prev, prev);
-    assert_string_equal(trail->reached.cur, cur);
-    assert_int_equal(trail->reached.last, last);
+    assert_string_equal(watermark->reached.prev, prev);
+    assert_string_equal(watermark->reached.cur, cur);
+    assert_int_equal(watermark->reached.last, last);
 }
 
 static void the_position_never_passes_an_entry_that_is_in_the_window(fixture *f)
 {
     (void)f;
-    txbox_trail trail = {0};
-    txbox_trail_add(&trail, 2, (txbox_position){"a", "b", 20}, false);
-    txbox_trail_add(&trail, 2, (txbox_position){"a", "b", 30}, false);
-    txbox_trail_add(&trail, 2, (txbox_position){"a", "b", 40}, true);
-    txbox_trail_add(&trail, 5, (txbox_position){"b", "c", 9}, true);
+    txbox_watermark watermark = {0};
+    txbox_watermark_add(&watermark, 2, (txbox_position){"a", "b", 20}, false);
+    txbox_watermark_add(&watermark, 2, (txbox_position){"a", "b", 30}, false);
+    txbox_watermark_add(&watermark, 2, (txbox_position){"a", "b", 40}, true);
+    txbox_watermark_add(&watermark, 5, (txbox_position){"b", "c", 9}, true);
 
-    txbox_trail_advance(&trail, 0, 0);
-    assert_false(trail.has_moved);
-    txbox_trail_advance(&trail, 1, 11);
-    assert_at(&trail, "a", "b", 11);
-    txbox_trail_advance(&trail, 2, 15);
-    assert_at(&trail, "b", "b", 0);
-    txbox_trail_advance(&trail, 4, 7);
-    assert_at(&trail, "b", "c", 7);
-    txbox_trail_advance(&trail, 5, 9);
-    assert_at(&trail, "c", "c", 0);
-    txbox_trail_free(&trail);
+    txbox_watermark_advance(&watermark, 0, 0);
+    assert_false(watermark.has_moved);
+    txbox_watermark_advance(&watermark, 1, 11);
+    assert_at(&watermark, "a", "b", 11);
+    txbox_watermark_advance(&watermark, 2, 15);
+    assert_at(&watermark, "b", "b", 0);
+    txbox_watermark_advance(&watermark, 4, 7);
+    assert_at(&watermark, "b", "c", 7);
+    txbox_watermark_advance(&watermark, 5, 9);
+    assert_at(&watermark, "c", "c", 0);
+    txbox_watermark_free(&watermark);
 }
 
 int main(void)

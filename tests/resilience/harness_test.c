@@ -174,13 +174,13 @@ static void days_of_outage_spend_nothing_however_it_shows(fixture *f)
     assert_true(txbox_test_stub(test, "gateway", pretend, &g));
     for (int owns_up = 0; owns_up <= 1; owns_up++) {
         g.outcome = owns_up ? TXBOX_CALL_UNAVAILABLE : TXBOX_CALL_FAILED;
-        const txbox_test_result *patient = deliver(test, NULL, "a", textf("charge %d", owns_up));
+        const txbox_test_result *delayed = deliver(test, NULL, "a", textf("charge %d", owns_up));
         advance(test, 72 * HOUR);
-        assert_int_equal(patient->fate, TXBOX_TEST_RETRYING);
-        assert_int_equal(patient->attempts, 0);
+        assert_int_equal(delayed->fate, TXBOX_TEST_RETRYING);
+        assert_int_equal(delayed->attempts, 0);
         g.outcome = TXBOX_CALL_SUCCESS;
         advance(test, 4 * HOUR);
-        assert_int_equal(patient->fate, TXBOX_TEST_APPLIED);
+        assert_int_equal(delayed->fate, TXBOX_TEST_APPLIED);
     }
 }
 

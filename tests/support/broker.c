@@ -99,7 +99,7 @@ const test_message *broker_try_read(test_broker *broker, const char *topic, int 
 
 const test_message *broker_read(test_broker *broker, const char *topic)
 {
-    const test_message *message = broker_try_read(broker, topic, PATIENCE_S * 1000);
+    const test_message *message = broker_try_read(broker, topic, WAIT_LIMIT_S * 1000);
     if (message == NULL)
         fail_test("no message arrived on %s", topic);
     return message;

@@ -41,7 +41,7 @@ int64_t now_ms(void);
 void sleep_ms(int64_t ms);
 
 /* Far more than anything should take: only a failing test waits this long. */
-enum { PATIENCE_S = 90 };
+enum { WAIT_LIMIT_S = 90 };
 
 typedef struct {
     int64_t started_ms, limit_ms;
@@ -51,7 +51,7 @@ test_wait wait_begin(int limit_s);
 /* Sleeps a little, longer as the wait goes on. False once the time is up. */
 bool wait_goes_on(const test_wait *wait);
 
-#define wait_until(condition) wait_until_within(PATIENCE_S, condition)
+#define wait_until(condition) wait_until_within(WAIT_LIMIT_S, condition)
 #define wait_until_within(limit_s, condition)                      \
     do {                                                           \
         for (test_wait wait_ = wait_begin(limit_s); !(condition);) \

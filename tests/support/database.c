@@ -248,7 +248,7 @@ const char *sql_error(test_db *db, const char *format, ...)
 void wait_for_text(test_db *db, const char *expected, const char *format, ...)
 {
     FORMATTED(query, format);
-    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);;) {
         const char *value = value_of(db, query);
         if (value != NULL && strcmp(value, expected) == 0)
             return;

@@ -22,7 +22,7 @@ http_reply http_request(const char *method, int port, const char *path, const ch
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(strcmp(method, "HEAD") == 0));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)PATIENCE_S);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)WAIT_LIMIT_S);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, headers_stream);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, body_stream);
     if (body != NULL)
@@ -47,7 +47,7 @@ http_reply http_get(int port, const char *path)
 
 void http_wait_for_text(int port, const char *path, const char *part)
 {
-    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);;) {
         const char *body = http_get(port, path).body;
         if (strstr(body, part) != NULL)
             return;

@@ -4,7 +4,7 @@
 #include "support/url.h"
 #include "support/witness.h"
 
-enum { TIMEOUT_MS = PATIENCE_S * 1000, METADATA_TIMEOUT_MS = 5000 };
+enum { TIMEOUT_MS = WAIT_LIMIT_S * 1000, METADATA_TIMEOUT_MS = 5000 };
 
 /* Reads every partition of one topic from its start, outside any group. */
 typedef struct reader {

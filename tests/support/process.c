@@ -206,7 +206,7 @@ void process_thaw(test_process *process)
 
 int process_wait(test_process *process)
 {
-    return wait_for_end(process, PATIENCE_S);
+    return wait_for_end(process, WAIT_LIMIT_S);
 }
 
 int process_stop(test_process *process)
@@ -228,7 +228,7 @@ const char *process_log(test_process *process)
 
 void process_wait_for_log(test_process *process, const char *part)
 {
-    for (test_wait wait = wait_begin(PATIENCE_S);;) {
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);;) {
         bool may_log_more = process_is_running(process);
         if (strstr(captured(&process->err), part) || strstr(captured(&process->out), part))
             return;

@@ -33,7 +33,7 @@ typedef struct {
     queue *queues;
 } rabbitmq;
 
-static struct timeval patience = {.tv_sec = PATIENCE_S};
+static struct timeval wait_limit = {.tv_sec = WAIT_LIMIT_S};
 
 static amqp_bytes_t bytes(const char *text)
 {
@@ -75,8 +75,8 @@ static void log_in(rabbitmq *r)
     struct amqp_connection_info to;
     assert_int_equal(amqp_parse_url(textf("%s", r->url), &to), AMQP_STATUS_OK);
     r->connection = amqp_new_connection();
-    amqp_set_handshake_timeout(r->connection, &patience);
-    amqp_set_rpc_timeout(r->connection, &patience);
+    amqp_set_handshake_timeout(r->connection, &wait_limit);
+    amqp_set_rpc_timeout(r->connection, &wait_limit);
     if (amqp_socket_open(amqp_tcp_socket_new(r->connection), to.host, to.port) != 0) {
         disconnect(r);
         fail_test("RabbitMQ: cannot connect to %s:%d", to.host, to.port);
@@ -111,7 +111,7 @@ static void flush(void *self)
     bool *seen = test_memory(r->sent - r->confirmed + 1);
     for (uint64_t first = r->confirmed + 1; r->confirmed < r->sent;) {
         amqp_frame_t frame;
-        assert_int_equal(amqp_simple_wait_frame_noblock(r->connection, &frame, &patience), 0);
+        assert_int_equal(amqp_simple_wait_frame_noblock(r->connection, &frame, &wait_limit), 0);
         if (frame.payload.method.id != AMQP_BASIC_ACK_METHOD)
             fail_test("RabbitMQ: got %s", amqp_method_name(frame.payload.method.id));
         const amqp_basic_ack_t *ack = frame.payload.method.decoded;
@@ -321,7 +321,7 @@ static void copy_headers(test_message *message, const amqp_basic_properties_t *p
 static void take_delivery(rabbitmq *r, queue *q)
 {
     amqp_envelope_t envelope;
-    check_reply(r, amqp_consume_message(r->connection, &envelope, &patience, 0), "receive");
+    check_reply(r, amqp_consume_message(r->connection, &envelope, &wait_limit, 0), "receive");
     const amqp_basic_properties_t *p = &envelope.message.properties;
     arrival *taken = test_memory(sizeof *taken);
     taken->message =

@@ -92,7 +92,7 @@ static void a_long_writer_holds_up_the_migration_and_no_other_writer(fixture *f)
 
     /* A writer that had to wait at all would fail. */
     sql(f->db, "SET lock_timeout = 1");
-    for (test_wait wait = wait_begin(PATIENCE_S);
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);
          strstr(process_log(migrate), textf("pid %d", PQbackendPID(s.writer->conn))) == NULL;) {
         sql(f->db, "SELECT txbox.publish('orders', 'quick', 'x')");
         assert_true(wait_goes_on(&wait));

@@ -16,14 +16,15 @@ typedef struct {
     struct txbox_page_end *pages;
     txbox_position reached;
     bool has_moved; /* since the caller last cleared it */
-} txbox_trail;
+} txbox_watermark;
 
 /* Notes a page. Its entries end at `end`, counted from the window's first ever, and passing them
  * all reaches `position`. */
-void txbox_trail_add(txbox_trail *trail, uint64_t end, txbox_position position, bool ends_batch);
+void txbox_watermark_add(txbox_watermark *watermark, uint64_t end, txbox_position position,
+                         bool ends_batch);
 
 /* The window's first `passed` entries are dealt with. `last_seq` is that of the last of them if it
  * is a row of the outbox that was passed just now, and otherwise 0. */
-void txbox_trail_advance(txbox_trail *trail, uint64_t passed, int64_t last_seq);
+void txbox_watermark_advance(txbox_watermark *watermark, uint64_t passed, int64_t last_seq);
 
-void txbox_trail_free(txbox_trail *trail);
+void txbox_watermark_free(txbox_watermark *watermark);

@@ -1,0 +1,2 @@
+-- This is now txbox.count_parked().
+DROP FUNCTION IF EXISTS txbox.census;
