@@ -2,13 +2,13 @@
 
 import argparse
 import json
+import subprocess
 import sys
 from fnmatch import fnmatch
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from .contest import Contest, Goal
+from .contest import Contest, Goal, by_contest
 from .goals import GOALS
 from .release import BESIDE_RELEASE
 from .rig import Failure, Rig, say
@@ -32,12 +32,12 @@ def parse() -> tuple[argparse.Namespace, list[Goal]]:
         matches = WIDE if name == "wide" else [g for g in known if fnmatch(g.name, name)]
         if not matches:
             parser.error(f"there is no '{name}', only: " + " ".join(g.name for g in known))
-        goals += matches
+        goals += [goal for goal in matches if goal not in goals]
     return options, goals
 
 
 def describe(result: dict[str, Any]) -> str:
-    line = f"{result['goal']:34} txbox {result['ours']:g} {result['figure']}"
+    line = f"{result['goal']:36} txbox {result['ours']:g} {result['figure']}"
     if result["ratio"] is not None:
         low, high = result["spread"]
         line += f", {result['peer']} {result['theirs']:g}: {result['ratio']} ({low} to {high})"
@@ -50,13 +50,18 @@ def describe(result: dict[str, Any]) -> str:
 def main() -> int:
     options, goals = parse()
     rig, status = Rig(options.servers.resolve()), 0
-    for _, together in groupby(goals, lambda goal: goal.ours):
-        try:
-            for result in Contest(list(together), rig, options.scale).hold(options.runs):
-                print(json.dumps(result) if options.json else describe(result), flush=True)
-        except Failure as failure:
-            say(f"  failed: {failure}")
-            status = 1
+    for name in sorted({each.needs for goal in goals for each in goal.entrants if each.needs}):
+        say(f"Building {name}")
+        if subprocess.call(["bench/build.sh", name], stdout=sys.stderr) != 0:
+            return 1
+    with rig.cleanup:
+        for together in by_contest(goals):
+            try:
+                for result in Contest(together, rig, options.scale).hold(options.runs):
+                    print(json.dumps(result) if options.json else describe(result), flush=True)
+            except Failure as failure:
+                say(f"  failed: {failure}")
+                status = 1
     return status
 
 

@@ -3,18 +3,21 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import ContextManager
 
 from .measure import cpu_seconds, drain, peak_mib, percentiles
 from .relay_runs import put_next, write_steadily
 from .relays import Relay
-from .rig import (TXBOX, Database, Failure, Figures, Load, Process, Rig, Settings, run, running,
-                  texts_in, wait_until)
+from .rig import (APPLICATION_NAME, TXBOX, Database, Failure, Figures, Load, Process, Rig, Settings,
+                  run, running, texts_in, wait_until)
 from .topic import Topic
 
 APPLIED = "SELECT sum(applied)::bigint FROM account"
+CONNECTIONS = ("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+               f" AND backend_type = 'client backend' AND application_name <> '{APPLICATION_NAME}'")
+CONNECTIONS_MAX, MEMORY_MAX_MIB = 8, 200
 IDLE_S = 10
 
 
@@ -30,13 +33,16 @@ def accounts(rig: Rig, load: Load, wal_level: str = "replica") -> ContextManager
     return rig.copy(rig.prepared(recipe, make, wal_level), load)
 
 
-@contextmanager
-def full_topic(rig: Rig, load: Load) -> Iterator[Topic]:
-    """A new name each time, so that no offset is remembered."""
-    topic = Topic(rig, load, f"bench{next(rig.serial)}")
-    with topic.empty() as depth:
-        topic.fill(depth)
-        yield topic
+def full_topic(rig: Rig, load: Load) -> ContextManager[Topic]:
+    """Reading empties a queue, but leaves a Kafka topic for the next run."""
+    @contextmanager
+    def filled() -> Iterator[Topic]:
+        topic = Topic(rig, load, f"bench{next(rig.serial)}")
+        with topic.empty() as depth:
+            topic.fill(depth)
+            yield topic
+
+    return nullcontext(rig.shared(load, filled)) if load.broker == "kafka" else filled()
 
 
 def verify(db: Database, load: Load) -> None:
@@ -46,44 +52,46 @@ def verify(db: Database, load: Load) -> None:
 
 
 def apply_all(db: Database, load: Load, process: Process) -> Figures:
+    connections = []
     with db.connect() as connection:
         def applied() -> int:
             time.sleep(load.keys / 1e6)  # so that summing many rows takes little of the machine
-            return int(connection.execute(APPLIED).fetchall()[0][0])
+            total, opened = connection.execute(f"SELECT ({APPLIED}), ({CONNECTIONS})").fetchall()[0]
+            connections.append(opened)
+            return int(total)
         figures = drain(applied, load.count, process.pid)
     verify(db, load)
-    return figures
+    return figures | {"peak_connections": max(connections)}
 
 
 def consumer(rig: Rig, db: Database, topic: Topic, settings: Settings) -> ContextManager[Process]:
-    """Settings other than `handler` are txbox's own."""
-    own = {f"TXBOX_{name.upper()}": value for name, value in settings.items() if name != "handler"}
-    if topic.load.broker == "rabbitmq":
-        own |= {"TXBOX_RABBITMQ_DECLARE": "false", "TXBOX_RABBITMQ_QUEUE": topic.name}
-    else:  # each run has a new database, and the same group
-        own |= {"TXBOX_CONSUMER_TAKE_OVER": "always"}
-    # The old claims were made before the topic had its name.
-    db.sql(f"UPDATE txbox.claim_scope SET topic = '{topic.name}' WHERE topic = 'bench'")
-    arguments = {"name": "bench", "handler": settings.get("handler", "update")}
-    return running(*topic.command("consume", arguments),
-                   env={**rig.txbox_settings(db, topic.load), **own})
+    """It has its database's name, which is new for each run, so that no offset is remembered."""
+    queue = {"TXBOX_RABBITMQ_DECLARE": "false", "TXBOX_RABBITMQ_QUEUE": topic.name}
+    # The old claims were made before the consumer and the topic had their names.
+    db.sql(f"UPDATE txbox.owner SET name = '{db.name}' WHERE name = 'bench'",
+           f"UPDATE txbox.claim_scope SET topic = '{topic.name}' WHERE topic = 'bench'")
+    return running(*topic.command("consume", {"name": db.name, "handler": "update", **settings}),
+                   env={**rig.txbox_settings(db, topic.load),
+                        **(queue if topic.load.broker == "rabbitmq" else {})})
 
 
 def stop(process: Process) -> None:
-    """One that is killed keeps its place in Kafka's group, and the next run would wait for it."""
+    """One that is killed keeps its place in Kafka's group, and its successor would wait for it."""
     process.terminate()
     process.wait()
 
 
 def txbox(rig: Rig, load: Load, settings: Settings) -> Figures:
-    with full_topic(rig, load) as topic, accounts(rig, load) as db:
-        if settings.get("handler") == "with_resets":
-            # Nothing calls it, but txbox must now reset the settings after each message.
-            db.sql("CREATE FUNCTION enter() RETURNS text RETURN set_config('app.tenant', '', true)")
-            settings = {}
-        with consumer(rig, db, topic, settings) as process:
-            figures = apply_all(db, load, process)
-            stop(process)
+    with (full_topic(rig, load) as topic, accounts(rig, load) as db,
+          consumer(rig, db, topic, settings) as process):
+        return apply_all(db, load, process)
+
+
+def txbox_within_bounds(rig: Rig, load: Load, settings: Settings) -> Figures:
+    figures = txbox(rig, load, settings)
+    if figures["peak_connections"] > CONNECTIONS_MAX or figures["peak_mib"] > MEMORY_MAX_MIB:
+        raise Failure(f"txbox may take {CONNECTIONS_MAX} connections and {MEMORY_MAX_MIB} MiB,"
+                      f" but: {figures}")
     return figures
 
 
@@ -95,8 +103,8 @@ def textbook(rig: Rig, load: Load, settings: Settings) -> Figures:
 
 def statements(rig: Rig, load: Load, settings: Settings) -> Figures:
     with accounts(rig, load) as db:
-        command = Topic(rig, load).command("statements", {"database": db.url, **settings})
-        with running(*command) as process:
+        arguments = {"database": db.url, "batch": False, **settings}
+        with running(*Topic(rig, load).command("statements", arguments)) as process:
             return apply_all(db, load, process)
 
 
@@ -120,7 +128,7 @@ def replay(rig: Rig, load: Load, settings: Settings) -> Figures:
             parking = drain(lambda: int(connection.execute(parked).fetchall()[0][0]), load.count,
                             process.pid)
             stop(process)
-        run(TXBOX, "dlq", "replay", "--consumer", "bench", "--yes",
+        run(TXBOX, "dlq", "replay", "--consumer", db.name, "--yes",
             env={"TXBOX_DATABASE_URL": db.url})
         with consumer(rig, db, topic, settings) as process:
             figures = apply_all(db, load, process)

@@ -1,6 +1,6 @@
 """Running entrants in turn, and comparing them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
@@ -13,12 +13,13 @@ SMALLEST_COUNT = 20
 @dataclass(frozen=True, eq=False)
 class Entrant:
     """With several variants, each has a trial run and the best one competes. A variant with a
-    `count` is tried on so few messages, because it is slow."""
+    `count` is tried on so few messages, because it is slow. `needs` is for bench/build.sh."""
 
     name: str
     run: Callable[[Rig, Load, Settings], Figures]
     load: Load
     variants: Sequence[Settings] = ({},)
+    needs: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Goal:
     target: float | None = None
     figure: str = "per_second"
 
+    @property
+    def entrants(self) -> tuple[Entrant, ...]:
+        return (self.ours, *self.peers)
+
     def merit(self, value: float) -> float:
         return value if self.figure == "per_second" else 1 / max(value, 1e-9)
 
@@ -39,13 +44,25 @@ def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
+def by_contest(goals: Iterable[Goal]) -> list[list[Goal]]:
+    contests: list[list[Goal]] = []
+    for goal in goals:
+        for contest in contests:
+            if any(set(goal.entrants) & set(other.entrants) for other in contest):
+                contest.append(goal)
+                break
+        else:
+            contests.append([goal])
+    return contests
+
+
 class Contest:
-    """Goals that have the same `ours`, and so share their runs."""
+    """Goals that have an entrant in common, and so share their runs."""
 
     def __init__(self, goals: Sequence[Goal], rig: Rig, scale: float) -> None:
         self.goals, self.rig, self.scale = goals, rig, scale
-        peers = (peer for goal in goals for peer in goal.peers)
-        self.runs: dict[Entrant, list[Figures]] = {each: [] for each in (goals[0].ours, *peers)}
+        self.runs: dict[Entrant, list[Figures]] = {
+            entrant: [] for goal in goals for entrant in goal.entrants}
         self.trials: dict[Entrant, list[tuple[Settings, float]]] = {}
 
     def run(self, entrant: Entrant, variant: Settings, purpose: str) -> Figures:
@@ -94,4 +111,4 @@ class Contest:
                        "theirs": median(theirs),
                        "spread": [rounded(min(ratios)), rounded(max(ratios))]}
         return result | {"entrants": {entrant.name: self.details(entrant, goal.figure)
-                                      for entrant in (goal.ours, *goal.peers)}}
+                                      for entrant in goal.entrants}}

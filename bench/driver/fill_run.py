@@ -31,7 +31,7 @@ def gap_fill(rig: Rig, load: Load, settings: Settings) -> Figures:
             outbox.sql(put_next(outbox, load, load.keys))
             wait_until("the gaps", lambda: has_all("gaps"))
             start = time.monotonic()
-            run(TXBOX, "gap", "fill", "--consumer", "bench", "--from", outbox.url,
+            run(TXBOX, "gap", "fill", "--consumer", db.name, "--from", outbox.url,
                 env={"TXBOX_DATABASE_URL": db.url})
             copied = time.monotonic()
             figures = apply_all(db, whole, process)

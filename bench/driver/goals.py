@@ -5,6 +5,7 @@ from functools import partial
 
 from . import consumer_runs
 from .contest import Entrant, Goal
+from .parallel_consumer import parallel_consumer
 from .relay_runs import backlog, bare_producer, fresh_backlog, latency, writers
 from .relays import Debezium, Poller, Relay, Watermill
 from .rig import Load
@@ -41,6 +42,14 @@ def textbook(load: Load, *connections: int) -> Entrant:
                    [{"connections": n} for n in connections])
 
 
+def statements(load: Load, **settings: bool) -> Entrant:
+    return Entrant("statements", consumer_runs.statements, load,
+                   [{"connections": n, **settings} for n in (2, 4)])
+
+
+CONSUMER = txbox_consumer(Load(75_000))
+
+
 def relay_to_kafka() -> list[Goal]:
     ours, hot = txbox_relay(Load(1_000_000)), txbox_relay(Load(1_000_000, keys=1))
     peers = [poller(Load(400_000), 1000, 5000, 20_000, 50_000),
@@ -60,31 +69,44 @@ def relay_to_rabbitmq() -> list[Goal]:
     watermill = Entrant("Watermill", partial(backlog, Watermill()), replace(load, count=40_000),
                         [{"count": 2000}, {"tables": 32, "batch": 2000, "poll": "10ms"},
                          {"tables": 128, "batch": 2000, "poll": "1s"},
-                         {"tables": 256, "batch": 2000, "poll": "1s"}])
+                         {"tables": 256, "batch": 2000, "poll": "1s"}], "watermill")
     return [Goal("relay_rabbitmq_vs_peer", ours, [poller(load, 1000, 10_000), watermill], 2),
             Goal("relay_rabbitmq_vs_limit", ours, [bare(load, 1000, 10_000)], 0.85)]
 
 
 def consume() -> list[Goal]:
-    load = Load(300_000)
-    ours = txbox_consumer(load)
     # Its poll locks rows that its handlers then fail to lock, so a short lease and no limit on
     # attempts make it much faster.
     tuned = {"connections": 8, "nextMessagesLockInMs": 500, "nextMessagesPollingIntervalInMs": 50,
              "enableMaxAttemptsProtection": False, "enablePoisonousMessageProtection": False}
-    inbox = Entrant("inbox", consumer_runs.inbox, Load(8000), [
+    inbox = Entrant("inbox", consumer_runs.inbox, Load(6000), [
         {"listener": "polling", "count": 1000},
         {"listener": "polling", "nextMessagesBatchSize": 500, "count": 4000, **tuned},
         {"listener": "replication", **tuned},
-    ])
-    statements = Entrant("statements", consumer_runs.statements, load,
-                         [{"connections": n, "per_commit": size}
-                          for n in (2, 4) for size in (256, 1024)])
-    return [Goal("consume_vs_peer", ours, [inbox], 20),
-            Goal("consume_vs_textbook", ours, [textbook(Load(30_000), 2, 4, 8)], 5),
-            Goal("consume_vs_limit", ours, [statements], 0.5),
-            Goal("consume_failing_vs_clean", txbox_consumer(load, "failing"),
-                 [txbox_consumer(load, name="clean")], 0.5)]
+    ], "inbox")
+    slow_commit = replace(CONSUMER.load, commit_delay_us=1000)
+    return [Goal("consume_vs_peer", CONSUMER, [inbox], 35),
+            Goal("consume_vs_textbook", CONSUMER, [textbook(Load(12_000), 4, 8)], 8),
+            Goal("consume_vs_limit", CONSUMER, [statements(Load(100_000))], 0.8),
+            Goal("consume_slow_commit_vs_textbook", txbox_consumer(slow_commit),
+                 [textbook(replace(slow_commit, count=8000), 8)], 10)]
+
+
+def consume_failing() -> list[Goal]:
+    load = Load(100_000)  # long enough that the wait for the last retry counts for little
+    clean = txbox_consumer(load, name="clean")
+    return [Goal(f"consume_{handler}_vs_clean", txbox_consumer(load, handler), [clean], 0.75)
+            for handler in ("failing", "failing_late")]
+
+
+def consume_calling(handler: str) -> Goal:
+    load = Load(100_000, keys=10_000)
+    ours = Entrant("txbox", consumer_runs.txbox_within_bounds, load, [{"handler": handler}])
+    peer = Entrant("Parallel Consumer", parallel_consumer, replace(load, count=25_000),
+                   [{"handler": handler, "threads": threads, "buffer": buffer}
+                    for threads, buffer in ((512, 4096), (512, 32_768), (1024, 8192))],
+                   "parallel-consumer")
+    return Goal(f"consume_{handler}_vs_peer", ours, [peer], 2)
 
 
 def pinned() -> Goal:
@@ -119,4 +141,5 @@ def publish(name: str, update: bool, target: float | None = None) -> Goal:
 
 
 GOALS = [*relay_to_kafka(), *relay_to_rabbitmq(), pinned(), delay(), memory(),
-         publish("publish_vs_insert", True, 0.9), *consume()]
+         publish("publish_vs_insert", True, 0.9), *consume(), *consume_failing(),
+         consume_calling("calling")]

@@ -7,11 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, ContextManager, TypeVar, cast
 from urllib.parse import urlsplit
 
 import psycopg
@@ -19,11 +19,13 @@ import psycopg
 TXBOX = "build/release/txbox"
 TOOL = "build/release/bench/bench_tool"
 POSTGRES_SETTINGS = ("shared_buffers=1GB", "max_wal_size=8GB", "checkpoint_timeout=30min")
+APPLICATION_NAME = "bench driver"
 KAFKA_JAVA_OPTIONS = "-Xms1g -Xmx1g -XX:+UseParallelGC"
 
 Settings = Mapping[str, Any]
 Figures = dict[str, float]
 Process = subprocess.Popen[str]
+Shared = TypeVar("Shared")
 
 
 class Failure(Exception):
@@ -77,6 +79,18 @@ def running(*command: object, env: Settings = {}) -> Iterator[Process]:
             process.kill()
 
 
+def ask(process: Process, question: str = "") -> str:
+    """Writes a line, and reads one."""
+    assert process.stdin is not None and process.stdout is not None
+    answer = ""
+    if process.poll() is None:
+        print(question, file=process.stdin, flush=True)
+        answer = process.stdout.readline()
+    if not answer:
+        raise Failure("a process ended before it answered")
+    return answer
+
+
 def pairs(settings: Settings) -> list[str]:
     return [f"{name}={int(value) if isinstance(value, bool) else value}"
             for name, value in settings.items()]
@@ -100,7 +114,7 @@ class Database:
         self.name = url.rpartition("/")[2]
 
     def connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(self.url, autocommit=True)
+        return psycopg.connect(self.url, autocommit=True, application_name=APPLICATION_NAME)
 
     def sql(self, *statements: str) -> Any:
         """The first value of the last statement, if it has one."""
@@ -133,6 +147,14 @@ class Rig:
         self.folder = folder
         self.urls: dict[str, str] = {}
         self.serial = itertools.count(time.time_ns() // 1000)
+        self.cleanup = ExitStack()
+        self.kept: dict[object, object] = {}
+
+    def shared(self, name: object, make: Callable[[], ContextManager[Shared]]) -> Shared:
+        """Made at its first use, and kept for later runs until `cleanup` is closed."""
+        if name not in self.kept:
+            self.kept[name] = self.cleanup.enter_context(make())
+        return cast(Shared, self.kept[name])
 
     def server(self, name: str, script: str, *options: str, env: Settings = {}) -> str:
         if name not in self.urls:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from .rig import TOOL, Failure, Load, Rig, Settings, pairs, run, running, wait_until
+from .rig import TOOL, Load, Rig, Settings, ask, pairs, run, running, wait_until
 
 
 class Topic:
@@ -20,14 +20,7 @@ class Topic:
     def watched(self) -> Iterator[Callable[[], int]]:
         """Gives a function that counts the messages in it."""
         with running(*self.command("depth")) as watcher:
-            def depth() -> int:
-                assert watcher.stdin is not None and watcher.stdout is not None
-                print(file=watcher.stdin, flush=True)
-                answer = watcher.stdout.readline()
-                if not answer:
-                    raise Failure("the broker cannot be watched")
-                return int(answer)
-            yield depth
+            yield lambda: int(ask(watcher))
 
     @contextmanager
     def empty(self) -> Iterator[Callable[[], int]]:

@@ -37,26 +37,23 @@ def relaying() -> list[Goal]:
 
 
 def consuming() -> list[Goal]:
-    handlers = {"reading": 60_000, "contending": 100_000, "failing_late": 60_000,
-                "with_resets": 300_000, "waiting": 600}
     loads = {
-        "rabbitmq": Load(100_000, "rabbitmq"),
-        "rabbitmq_hot_key": Load(60_000, "rabbitmq", keys=1),
-        "hot_key": Load(100_000, keys=1),
-        "100000_keys": Load(300_000, keys=100_000),
+        "rabbitmq": Load(60_000, "rabbitmq"),
+        "rabbitmq_hot_key": Load(40_000, "rabbitmq", keys=1),
+        "hot_key": Load(40_000, keys=1),
+        "100000_keys": Load(100_000, keys=100_000),
         "4kib": SIZES["4kib"],
         "256kib": SIZES["256kib"],
-        "50_million_claims": Load(300_000, old_claims=50_000_000),
-        "50_million_claims_random": Load(300_000, old_claims=50_000_000, random_ids=True),
+        "50_million_claims": Load(100_000, old_claims=50_000_000),
+        "50_million_claims_random": Load(100_000, old_claims=50_000_000, random_ids=True),
     }
+    distant = DATABASES["distant"]
     return [
-        *(Goal(f"consume_{name}", txbox_consumer(replace(slow, count=200_000)),
-               [textbook(replace(slow, count=4000), 8)]) for name, slow in DATABASES.items()),
+        Goal("consume_distant", txbox_consumer(replace(distant, count=75_000)),
+             [textbook(replace(distant, count=4000), 8)]),
         *(Goal(f"consume_{name}", txbox_consumer(load)) for name, load in loads.items()),
-        *(Goal(f"consume_{name}", txbox_consumer(Load(count), name))
-          for name, count in handlers.items()),
-        Goal("consume_waiting_64_workers", Entrant("txbox", consumer_runs.txbox, Load(6000),
-                                                   [{"handler": "waiting", "workers": 64}])),
+        *(Goal(f"consume_{handler}", txbox_consumer(Load(40_000), handler))
+          for handler in ("reading", "contending")),
         Goal("gap_fill", Entrant("txbox", gap_fill, Load(1_000_000))),
         Goal("replay", Entrant("txbox", consumer_runs.replay, Load(100_000))),
         Goal("replay_million_followers",

@@ -12,5 +12,8 @@ INSERT INTO tally SELECT generate_series(0, 9);
 
 CREATE TABLE arrival (n bigint, delay_us bigint);
 
--- The textbook consumer's record of ids.
+-- The peers' record of ids.
 CREATE TABLE processed (id uuid PRIMARY KEY, processed_at timestamptz NOT NULL DEFAULT now());
+
+-- Where the database's limit makes its claims.
+CREATE TABLE claim (LIKE txbox.claim INCLUDING ALL);

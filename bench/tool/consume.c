@@ -25,7 +25,7 @@ static txbox_outcome update(txbox_tx *tx, const txbox_message *msg, void *user)
     return TXBOX_DONE;
 }
 
-/* The failures are scattered over all keys, and come after the handler's statement. */
+/* The failures are scattered over all keys, and come before the queued statement has run. */
 static txbox_outcome failing(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     update(tx, msg, user);
@@ -43,7 +43,7 @@ static txbox_outcome reading(txbox_tx *tx, const txbox_message *msg, void *user)
     return update(tx, msg, user);
 }
 
-/* By then its statements have run, so the whole group is rolled back. */
+/* The query makes the statement run, so there is something to roll back. */
 static txbox_outcome failing_late(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     txbox_outcome outcome = failing(tx, msg, user);
@@ -65,7 +65,7 @@ static txbox_call_outcome wait_a_while(txbox_call *call, void *argument)
     return TXBOX_CALL_SUCCESS;
 }
 
-static txbox_outcome waiting(txbox_tx *tx, const txbox_message *msg, void *user)
+static txbox_outcome calling(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     txbox_request request = {.name = "wait", .run = wait_a_while};
     return txbox_dependency_call(tx, "slow", &request) ? update(tx, msg, user) : TXBOX_RETRY;
@@ -92,12 +92,12 @@ void run_consume(void)
         txbox_handler_fn handle;
     } handlers[] = {
         {"update", update},       {"failing", failing},
-        {"reading", reading},     {"waiting", waiting},
+        {"reading", reading},     {"calling", calling},
         {"timed", timed},         {"contending", contending},
         {"rejecting", rejecting}, {"failing_late", failing_late},
     };
     txbox_consumer *consumer = txbox_consumer_new(text_of("name"));
-    if (strcmp(text_of("handler"), "waiting") == 0)
+    if (strcmp(text_of("handler"), "calling") == 0)
         txbox_consumer_depend_on(consumer, "slow", TXBOX_IDEMPOTENT);
     for (size_t i = 0; i < TXBOX_LENGTH(handlers); i++)
         if (strcmp(text_of("handler"), handlers[i].name) == 0)

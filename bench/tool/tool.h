@@ -25,6 +25,16 @@ int64_t payload_time_us(txbox_bytes payload);
     "UPDATE account SET applied = applied + 1, in_order = in_order AND last < $2, last = $2 " \
     "WHERE id = $1"
 
+/* The same for many messages, in their order. $1 is an array of keys, and $2 one of numbers. */
+#define APPLY_BATCH_SQL                                                                       \
+    "UPDATE account SET applied = applied + messages, "                                       \
+    "in_order = in_order AND last < lowest AND all_rise, last = highest "                     \
+    "FROM (SELECT key, count(*) AS messages, min(n) AS lowest, max(n) AS highest, "           \
+    "bool_and(rises IS NOT false) AS all_rise "                                               \
+    "FROM (SELECT key, n, n > lag(n) OVER (PARTITION BY key ORDER BY place) AS rises "        \
+    "FROM unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY given (key, n, place)) message " \
+    "GROUP BY key) by_key WHERE id = key"
+
 PGconn *connect_database(void);
 PGresult *succeeded(PGconn *conn, PGresult *result);
 void execute(PGconn *conn, const char *sql);

@@ -1,4 +1,4 @@
-/* What the broker and the database can do with nothing else in the way. */
+/* What the broker can do with nothing else in the way. */
 #include "bench/tool/broker.h"
 
 #include "core/base/memory.h"
@@ -42,43 +42,4 @@ void run_produce(void)
     to->confirm(0);
     free(payload);
     pause(); /* like a relay, it runs until it is stopped */
-}
-
-static void commit_pipeline(PGconn *conn)
-{
-    PQpipelineSync(conn);
-    for (bool is_synced = false; !is_synced;) {
-        PGresult *result = PQgetResult(conn);
-        is_synced =
-            result != NULL && PQresultStatus(succeeded(conn, result)) == PGRES_PIPELINE_SYNC;
-        PQclear(result);
-    }
-}
-
-static void apply_share(int64_t index, int64_t connections)
-{
-    int64_t count = number_of("count"), keys = number_of("keys"), queued = 0;
-    int64_t per_commit = number_of("per_commit");
-    PGconn *conn = connect_database();
-    prepare(conn, "apply", APPLY_SQL);
-    PQenterPipelineMode(conn);
-    for (int64_t n = 0; n < count; n++) {
-        if (n % keys * connections / keys != index)
-            continue;
-        char key[24], number[24];
-        snprintf(key, sizeof key, "%" PRId64, n % keys);
-        snprintf(number, sizeof number, "%" PRId64, n);
-        PQsendQueryPrepared(conn, "apply", 2, (const char *[]){key, number}, NULL, NULL, 0);
-        if (++queued % per_commit == 0)
-            commit_pipeline(conn);
-    }
-    commit_pipeline(conn);
-    PQfinish(conn);
-}
-
-/* The handler's statements alone, pipelined: no broker, and no record of ids. */
-void run_statements(void)
-{
-    on_each_connection(apply_share);
-    pause();
 }
