@@ -67,7 +67,7 @@ static void consume_share(int64_t index, int64_t connections)
     prepare(conn, "apply", APPLY_SQL);
     rd_kafka_t *reader = kafka_reader(index, connections);
     for (;;) {
-        rd_kafka_message_t *record = rd_kafka_consumer_poll(reader, PATIENCE_MS);
+        rd_kafka_message_t *record = rd_kafka_consumer_poll(reader, WAIT_LIMIT_MS);
         if (record == NULL)
             continue;
         apply_once(conn, record);

@@ -6,7 +6,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-enum { PARTITIONS = 8, PATIENCE_MS = 60000 };
+enum { PARTITIONS = 8, WAIT_LIMIT_MS = 60000 };
 
 typedef struct {
     void (*create)(void);
@@ -19,7 +19,7 @@ typedef struct {
     void (*confirm)(int64_t leave);
 
     void (*subscribe)(void);
-    /* The next payload, valid until the next call; absent after PATIENCE_MS of silence. */
+    /* The next payload, valid until the next call; absent after WAIT_LIMIT_MS of silence. */
     txbox_bytes (*receive)(void);
 } broker;
 

@@ -45,7 +45,7 @@ static rd_kafka_queue_t *open_admin(void)
 
 static void await_answer(rd_kafka_queue_t *answers)
 {
-    rd_kafka_event_t *answer = rd_kafka_queue_poll(answers, PATIENCE_MS);
+    rd_kafka_event_t *answer = rd_kafka_queue_poll(answers, WAIT_LIMIT_MS);
     if (answer == NULL || rd_kafka_event_error(answer) != RD_KAFKA_RESP_ERR_NO_ERROR)
         fail("Kafka did not change the topic");
     rd_kafka_event_destroy(answer);
@@ -58,7 +58,7 @@ static int64_t depth(void)
     rd_kafka_topic_partition_list_t *ends = rd_kafka_topic_partition_list_new(PARTITIONS);
     for (int i = 0; i < PARTITIONS; i++)
         rd_kafka_topic_partition_list_add(ends, text_of("topic"), i)->offset = RD_KAFKA_OFFSET_END;
-    bool is_known = rd_kafka_offsets_for_times(client, ends, PATIENCE_MS) == 0;
+    bool is_known = rd_kafka_offsets_for_times(client, ends, WAIT_LIMIT_MS) == 0;
     int64_t sum = 0;
     for (int i = 0; i < PARTITIONS; i++) {
         is_known &= ends->elems[i].err == RD_KAFKA_RESP_ERR_NO_ERROR && ends->elems[i].offset >= 0;
@@ -92,7 +92,7 @@ static void open_producer(void)
                                           "queue.buffering.max.messages", "1000000", NULL});
     topic = rd_kafka_topic_new(client, text_of("topic"), NULL);
     const struct rd_kafka_metadata *metadata;
-    if (rd_kafka_metadata(client, 0, topic, &metadata, PATIENCE_MS) != RD_KAFKA_RESP_ERR_NO_ERROR)
+    if (rd_kafka_metadata(client, 0, topic, &metadata, WAIT_LIMIT_MS) != RD_KAFKA_RESP_ERR_NO_ERROR)
         fail("Kafka does not answer");
     rd_kafka_metadata_destroy(metadata);
 }
@@ -114,7 +114,7 @@ static void confirm(int64_t leave)
 {
     /* Unlike a poll, a flush does not linger. */
     if (leave == 0 && unconfirmed > 0)
-        rd_kafka_flush(client, PATIENCE_MS);
+        rd_kafka_flush(client, WAIT_LIMIT_MS);
     while (unconfirmed > leave)
         rd_kafka_poll(client, 100);
 }
@@ -146,7 +146,7 @@ static txbox_bytes receive(void)
     static rd_kafka_message_t *record;
     if (record != NULL)
         rd_kafka_message_destroy(record);
-    record = rd_kafka_consumer_poll(client, PATIENCE_MS);
+    record = rd_kafka_consumer_poll(client, WAIT_LIMIT_MS);
     if (record == NULL)
         return (txbox_bytes){0};
     if (record->err != RD_KAFKA_RESP_ERR_NO_ERROR)

@@ -131,8 +131,8 @@ static txbox_bytes receive(void)
     static amqp_envelope_t envelope;
     amqp_destroy_envelope(&envelope);
     amqp_maybe_release_buffers(conn);
-    struct timeval patience = {PATIENCE_MS / 1000};
-    if (amqp_consume_message(conn, &envelope, &patience, 0).reply_type != AMQP_RESPONSE_NORMAL)
+    struct timeval wait_limit = {WAIT_LIMIT_MS / 1000};
+    if (amqp_consume_message(conn, &envelope, &wait_limit, 0).reply_type != AMQP_RESPONSE_NORMAL)
         return (txbox_bytes){0};
     if (envelope.delivery_tag % ACK_EVERY == 0)
         amqp_basic_ack(conn, CHANNEL, envelope.delivery_tag, 1);
