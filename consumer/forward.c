@@ -1,6 +1,6 @@
 #include "consumer/forward.h"
 
-#include "consumer/forward.sql.h"
+#include "consumer/store/forward.sql.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/metrics.h"
@@ -8,8 +8,6 @@
 #include "core/broker/sink.h"
 #include "core/service/health.h"
 #include "core/store/row.h"
-#include "core/store/schema.h"
-#include "core/store/trip.h"
 
 enum { BATCH_MAX = 64, IDLE_MS = 500, POLL_US = 100000, BLOCKED_DELAY_MS = 2000 };
 
@@ -24,7 +22,6 @@ typedef struct {
 struct txbox_forwarder {
     const txbox_consumer *consumer;
     txbox_settings settings;
-    txbox_db *db;
     txbox_sink *sink;
     txbox_health *health;
     letter letters[BATCH_MAX];
@@ -68,7 +65,7 @@ static txbox_code take_letters(txbox_forwarder *forwarder, txbox_error *err)
     int limit = forwarder->singles_left > 0 ? 1 : BATCH_MAX;
     forwarder->singles_left -= forwarder->singles_left > 0;
     PGresult *rows = NULL;
-    txbox_code rc = txbox_trip_query(forwarder->db, &rows, err, sql_take_unforwarded,
+    txbox_code rc = txbox_pool_query(forwarder->consumer->pool, &rows, err, sql_take_unforwarded,
                                      (int64_t)forwarder->consumer->owner, limit,
                                      forwarder->settings.broker_timeout_ms);
     for (int row = 0; row < PQntuples(rows); row++)
@@ -117,25 +114,32 @@ static txbox_code send_letters(txbox_forwarder *forwarder, txbox_error *err)
 
 static txbox_code end_leases(txbox_forwarder *forwarder, txbox_error *err)
 {
-    txbox_db_queue(forwarder->db, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    txbox_connection *connection;
+    txbox_code rc = txbox_pool_borrow(forwarder->consumer->pool, NULL, &connection, err);
+    if (connection != NULL)
+        txbox_db_queue(connection->db, "BEGIN ISOLATION LEVEL READ COMMITTED");
     for (size_t i = 0; i < forwarder->count; i++) {
         const letter *sent = &forwarder->letters[i];
         bool is_over = sent->verdict == TXBOX_SENT_STORED || sent->verdict == TXBOX_SENT_REFUSED;
-        txbox_db_queue(forwarder->db, sql_end_lease, sent->number,
-                       is_over ? txbox_null() : txbox_int(BLOCKED_DELAY_MS));
+        if (connection != NULL)
+            txbox_db_queue(connection->db, sql_end_lease, sent->number,
+                           is_over ? txbox_null() : txbox_int(BLOCKED_DELAY_MS));
         txbox_series_add(txbox_series_of(forwarder->consumer->metrics, consumer_forwarded_total,
                                          forwarder->consumer->name),
                          sent->verdict == TXBOX_SENT_STORED);
         free(sent->message);
     }
     forwarder->count = 0;
-    return txbox_db_commit(forwarder->db, err);
+    if (connection != NULL)
+        rc = txbox_db_commit(connection->db, err);
+    txbox_pool_return(forwarder->consumer->pool, connection);
+    return rc;
 }
 
 static txbox_code take_turn(txbox_forwarder *forwarder, bool *had_work, txbox_error *err)
 {
-    txbox_code rc = txbox_schema_connect(forwarder->db, err);
-    if (rc == TXBOX_OK && forwarder->sink == NULL)
+    txbox_code rc = TXBOX_OK;
+    if (forwarder->sink == NULL)
         rc = txbox_sink_open(&forwarder->sink, &forwarder->settings, err);
     if (rc == TXBOX_OK && !forwarder->settings.paused)
         rc = take_letters(forwarder, err);
@@ -177,7 +181,6 @@ txbox_forwarder *txbox_forwarder_start(const txbox_consumer *consumer)
     txbox_forwarder *forwarder = txbox_alloc(1, sizeof *forwarder);
     forwarder->consumer = consumer;
     txbox_settings_resolve(&forwarder->settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
-    forwarder->db = txbox_db_new(&forwarder->settings, "txbox forwarder");
     forwarder->health = txbox_health_new(forwarder->consumer->monitor, "forwarder");
     txbox_waker_init(&forwarder->waker);
     forwarder->thread = txbox_thread_start("forwarder", run, forwarder);
@@ -194,6 +197,5 @@ void txbox_forwarder_stop(txbox_forwarder *forwarder)
     txbox_sink_close(forwarder->sink);
     txbox_waker_destroy(&forwarder->waker);
     txbox_health_free(forwarder->health);
-    txbox_db_free(forwarder->db);
     free(forwarder);
 }

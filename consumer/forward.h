@@ -2,7 +2,7 @@
  * dead letter itself stays where it is. */
 #pragma once
 
-#include "consumer/consumer.h"
+#include "consumer/model/consumer.h"
 
 typedef struct txbox_forwarder txbox_forwarder;
 

@@ -1,7 +1,8 @@
 #include "consumer/intake.h"
 
-#include "consumer/guard/guard.h"
-#include "consumer/identifier.h"
+#include "consumer/arrival.h"
+#include "consumer/attempt/identifier.h"
+#include "consumer/guard/guards.h"
 #include "consumer/position/tracker.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
@@ -45,31 +46,31 @@ typedef struct {
     txbox_delivery_ticket tickets[POLL_JOBS];
 
     int64_t tick_due_ms;
-    int64_t admitted_ms;
+    int64_t enqueued_ms;
     int64_t last_published_us;
     int64_t spilling_until_ms;
     const char *pause; /* why nothing is fetched, or NULL */
     bool is_parking_full;
 } intake;
 
-static void ack_finished(intake *in)
+static void ack_settled(intake *in)
 {
-    txbox_job *finished = txbox_workers_collect(in->parts.pool);
-    for (const txbox_job *job = finished; job != NULL; job = job->next)
+    txbox_job *settled = txbox_workers_collect(in->parts.workers);
+    for (const txbox_job *job = settled; job != NULL; job = job->next)
         txbox_tracker_settle(in->tracker, &job->ticket);
-    txbox_jobs_free(finished);
+    txbox_jobs_free(settled);
 }
 
 static void forget_fresh(intake *in)
 {
-    txbox_schedule_forget_fresh(txbox_workers_lock(in->parts.pool));
-    txbox_workers_unlock(in->parts.pool);
+    txbox_schedule_forget_fresh(txbox_workers_lock(in->parts.workers));
+    txbox_workers_unlock(in->parts.workers);
 }
 
 static txbox_load fresh_load(intake *in)
 {
-    txbox_load load = txbox_schedule_fresh_load(txbox_workers_lock(in->parts.pool));
-    txbox_workers_unlock(in->parts.pool);
+    txbox_load load = txbox_schedule_fresh_load(txbox_workers_lock(in->parts.workers));
+    txbox_workers_unlock(in->parts.workers);
     return load;
 }
 
@@ -81,9 +82,9 @@ static void hand_over(void *user)
     int64_t deadline_ms = txbox_now_ms() + HANDOVER_MS;
     while (fresh_load(in).jobs > 0 && txbox_now_ms() < deadline_ms) {
         txbox_waker_sleep_us(&in->parts.consumer->waker, TICK_MS * 1000);
-        ack_finished(in);
+        ack_settled(in);
     }
-    ack_finished(in);
+    ack_settled(in);
     txbox_tracker_flush(in->tracker);
 }
 
@@ -104,18 +105,18 @@ static void back_off(intake *in, const txbox_error *err)
 static void configure_lanes(intake *in)
 {
     size_t handler_count = in->parts.consumer->handler_count;
-    txbox_schedule *schedule = txbox_workers_lock(in->parts.pool);
+    txbox_schedule *schedule = txbox_workers_lock(in->parts.workers);
     for (size_t i = 0; i <= handler_count; i++) {
         txbox_settings *settings = &in->lane_settings[i];
         txbox_settings_refresh(settings);
-        if (i < handler_count)
-            txbox_schedule_limit(schedule, i, (size_t)settings->workers,
-                                 txbox_guard_meters_runs(settings) ? 1
-                                                                   : (size_t)settings->group_max);
-        else
-            txbox_schedule_limit(schedule, i, 1, POLL_JOBS);
+        txbox_lane_limits *limits = txbox_schedule_limits(schedule, i);
+        txbox_lane_configure(limits, i < handler_count ? in->parts.consumer->handlers[i] : NULL,
+                             settings);
+        /* So that each death names one message, and undoes no other's work. */
+        if (i < handler_count && txbox_suspects_in_crash_loop(in->parts.suspects))
+            limits->workers = limits->group_max = 1;
     }
-    txbox_workers_unlock(in->parts.pool);
+    txbox_workers_unlock(in->parts.workers);
 }
 
 static void set_pause(intake *in, const char *pause)
@@ -137,10 +138,10 @@ static const char PARKING_IS_FULL[] = "the parked messages have reached parking.
 
 static void decide_pause(intake *in)
 {
-    txbox_workers *pool = in->parts.pool;
-    if (in->settings->paused != txbox_workers_is_paused(pool)) {
-        txbox_workers_set_paused(pool, in->settings->paused);
-        txbox_waker_wake(in->parts.housekeeper);
+    txbox_workers *workers = in->parts.workers;
+    if (in->settings->paused != txbox_workers_are_paused(workers)) {
+        txbox_workers_set_paused(workers, in->settings->paused);
+        txbox_waker_wake(in->parts.maintenance);
     }
     in->is_parking_full =
         txbox_service_parked_bytes(in->parts.service) >= in->settings->parking_max_size;
@@ -173,7 +174,7 @@ static bool is_crowded(const txbox_schedule *schedule, int64_t backlog)
 {
     txbox_load load = txbox_schedule_fresh_load(schedule);
     return (load.jobs >= CROWD_JOBS || load.bytes >= WINDOW_BYTES) && backlog != 0 &&
-           txbox_schedule_has_idle_lane(schedule);
+           txbox_schedule_has_idle_lane(schedule, txbox_now_ms());
 }
 
 static void spill(intake *in, txbox_schedule *schedule, bool crowds_out)
@@ -189,28 +190,48 @@ static void spill(intake *in, txbox_schedule *schedule, bool crowds_out)
     in->spilling_until_ms = now_ms + FIRST_CROWDING_WAIT_MS;
 }
 
+static bool has_outage(const txbox_consumer *consumer, txbox_error *err)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        const txbox_handler *handler = consumer->handlers[i];
+        bool is_on = txbox_outage_is_on(&handler->guard->outage, err);
+        txbox_series_set(txbox_series_of(consumer->metrics, consumer_handler_outage, consumer->name,
+                                         handler->name),
+                         is_on);
+        has_any |= is_on;
+    }
+    return has_any;
+}
+
 static void look_at_workers(intake *in, int64_t backlog)
 {
-    txbox_error trouble;
-    bool is_well = txbox_workers_is_well(in->parts.pool, &trouble);
-    if (is_well)
-        txbox_health_ok(in->workers_health);
-    else
-        txbox_health_failed(in->workers_health, &trouble);
-
     const txbox_consumer *consumer = in->parts.consumer;
-    txbox_schedule *schedule = txbox_workers_lock(in->parts.pool);
+    txbox_error trouble;
+    bool is_well = txbox_workers_are_well(in->parts.workers, &trouble);
+    if (has_outage(consumer, &trouble) || !is_well)
+        txbox_health_failed(in->workers_health, &trouble);
+    else
+        txbox_health_ok(in->workers_health);
+
+    txbox_schedule *schedule = txbox_workers_lock(in->parts.workers);
     bool crowds_out = is_crowded(schedule, backlog);
     int64_t now_ms = txbox_now_ms();
-    bool is_jammed = crowds_out && now_ms - in->admitted_ms >= TICK_MS;
+    bool is_jammed = crowds_out && now_ms - in->enqueued_ms >= TICK_MS;
     txbox_schedule_wake(schedule, is_jammed ? INT64_MAX : now_ms - RETRY_GRACE_MS);
     if (is_well && !in->is_parking_full)
         spill(in, schedule, crowds_out);
-    for (size_t i = 0; i < consumer->handler_count; i++)
-        txbox_series_set(txbox_series_of(in->parts.consumer->metrics, consumer_busy_workers,
-                                         consumer->name, consumer->handlers[i]->name),
-                         (double)txbox_schedule_busy_workers(schedule, i));
-    txbox_workers_unlock(in->parts.pool);
+    for (size_t i = 0; i < consumer->handler_count; i++) {
+        const txbox_lane_limits *limits = txbox_schedule_limits(schedule, i);
+        const char *name = consumer->handlers[i]->name;
+        txbox_series_set(
+            txbox_series_of(consumer->metrics, consumer_busy_workers, consumer->name, name),
+            (double)limits->busy);
+        txbox_series_set(
+            txbox_series_of(consumer->metrics, consumer_workers_limit, consumer->name, name),
+            (double)txbox_lane_workers(limits, now_ms));
+    }
+    txbox_workers_unlock(in->parts.workers);
 }
 
 static void tick(intake *in)
@@ -224,22 +245,26 @@ static void tick(intake *in)
     look_at_workers(in, backlog);
 }
 
-static void admit(intake *in, size_t count)
+static void enqueue(intake *in, size_t count)
 {
     txbox_job *jobs = NULL;
     txbox_identifier *identifier = in->parts.consumer->identify.identifier;
+    /* Parked messages outlast a restart, which then need not wait for the broker. */
+    bool in_crash_loop = txbox_suspects_in_crash_loop(in->parts.suspects);
     txbox_identifier_enter(identifier, in->deliveries, count);
     for (size_t i = 0; i < count; i++) {
         txbox_job *job = txbox_job_from_delivery(in->parts.consumer, in->settings, &in->identity,
                                                  &in->deliveries[i]);
         job->ticket = in->tickets[i];
+        job->came_in_crash_loop = in_crash_loop;
         in->last_published_us = job->message->published_at_us;
         DL_APPEND(jobs, job);
     }
     txbox_identifier_leave(identifier);
-    in->admitted_ms = txbox_now_ms();
-    txbox_schedule_add_fresh(txbox_workers_lock(in->parts.pool), jobs, in->admitted_ms);
-    txbox_workers_unlock(in->parts.pool);
+    txbox_suspects_examine(in->parts.suspects, jobs);
+    in->enqueued_ms = txbox_now_ms();
+    txbox_schedule_add_fresh(txbox_workers_lock(in->parts.workers), jobs, in->enqueued_ms);
+    txbox_workers_unlock(in->parts.workers);
 }
 
 static size_t room(intake *in)
@@ -261,7 +286,7 @@ static void poll_source(intake *in, size_t capacity)
         return;
     }
     if (count > 0)
-        admit(in, count);
+        enqueue(in, count);
     if (in->is_parking_full) {
         txbox_error_set(&err, TXBOX_UNAVAILABLE, "%s", PARKING_IS_FULL);
         txbox_health_failed(in->parts.health, &err);
@@ -275,8 +300,8 @@ static txbox_code take_turn(intake *in, txbox_error *err)
 {
     if (txbox_now_ms() >= in->tick_due_ms)
         tick(in);
-    bool has_left = in->settings->paused && txbox_workers_is_idle(in->parts.pool);
-    ack_finished(in);
+    bool has_left = in->settings->paused && txbox_workers_are_idle(in->parts.workers);
+    ack_settled(in);
     if (has_left) {
         if (in->source != NULL)
             close_source(in);
@@ -302,16 +327,16 @@ static txbox_code take_turn(intake *in, txbox_error *err)
 static void drain(intake *in)
 {
     txbox_service_drain(in->parts.service);
-    txbox_workers_set_paused(in->parts.pool, true);
-    while (!txbox_workers_is_idle(in->parts.pool)) {
+    txbox_workers_set_paused(in->parts.workers, true);
+    while (!txbox_workers_are_idle(in->parts.workers)) {
         txbox_health_beat(in->parts.health, 4 * in->settings->broker_timeout_ms + 60000);
-        ack_finished(in);
+        ack_settled(in);
         if (in->source != NULL)
             poll_source(in, 0);
         else
             txbox_waker_sleep_us(&in->parts.consumer->waker, TICK_MS * 1000);
     }
-    ack_finished(in);
+    ack_settled(in);
     close_source(in);
 }
 

@@ -1,7 +1,7 @@
 /* The consumer's own thread: from the broker to the workers, and their acks back. */
 #pragma once
 
-#include "consumer/pool.h"
+#include "consumer/workers.h"
 #include "core/service/health.h"
 #include "core/service/service.h"
 
@@ -10,8 +10,9 @@ typedef struct {
     txbox_consumer *consumer;
     txbox_service *service;
     txbox_health *health;
-    txbox_workers *pool;
-    const txbox_waker *housekeeper;
+    txbox_suspects *suspects;
+    txbox_workers *workers;
+    const txbox_waker *maintenance;
     atomic_bool *is_behind;
 } txbox_intake_parts;
 

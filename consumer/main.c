@@ -1,5 +1,5 @@
 /* A consumer as a whole program. */
-#include "consumer/watchdog.h"
+#include "consumer/attempt/watchdog.h"
 #include "core/base/arguments.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"

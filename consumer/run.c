@@ -1,60 +1,66 @@
 /* Starting a consumer's parts in order, and stopping them. */
-#include "consumer/admission.h"
+#include "consumer/attempt/identifier.h"
 #include "consumer/forward.h"
-#include "consumer/housekeeper.h"
-#include "consumer/identifier.h"
 #include "consumer/intake.h"
-#include "consumer/ruling.h"
+#include "consumer/maintenance.h"
+#include "consumer/position/registration.h"
+#include "consumer/setup.h"
 #include "core/base/log.h"
 #include "core/broker/inspect.h"
 #include "core/service/holder.h"
 #include "core/store/connect.h"
-#include "core/store/schema.h"
 
 enum { CONFIGURED_POLL_US = 2000 };
 
-static bool is_worth_waiting_out(const txbox_error *err)
+static txbox_code join(const txbox_intake_parts *parts, const txbox_settings *settings,
+                       txbox_error *err)
 {
-    return txbox_is_outage(err->code) || txbox_error_classify(err) == TXBOX_ERROR_CONTENTION;
+    txbox_consumer *consumer = parts->consumer;
+    txbox_connection *connection;
+    txbox_code rc = txbox_pool_borrow(consumer->pool, NULL, &connection, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_consumer_admit(consumer, settings, connection->db, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_consumer_register(consumer, connection->db, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_holder_load(&consumer->holder, connection->db, settings, consumer->name,
+                               consumer->first_name, err);
+    if (rc == TXBOX_OK)
+        rc = txbox_suspects_load(parts->suspects, connection->db, err);
+    txbox_pool_return(consumer->pool, connection);
+    return rc;
 }
 
-/* Leaves `suspects` NULL if the consumer is stopped first. */
-static txbox_code await_database(txbox_consumer *consumer, const txbox_settings *settings,
-                                 txbox_health *health, txbox_db *db, txbox_suspects **suspects,
+static txbox_code await_database(const txbox_intake_parts *parts, const txbox_settings *settings,
                                  txbox_error *err)
 {
-    while (!consumer->is_stopping) {
-        if (txbox_schema_connect(db, err) == TXBOX_OK &&
-            txbox_consumer_admit(consumer, settings, db, err) == TXBOX_OK &&
-            txbox_consumer_register(consumer, db, err) == TXBOX_OK &&
-            txbox_holder_load(&consumer->holder, db, settings, consumer->name, consumer->first_name,
-                              err) == TXBOX_OK &&
-            txbox_suspects_load(suspects, consumer, db, err) == TXBOX_OK)
-            break;
-        if (!is_worth_waiting_out(err))
+    txbox_consumer *consumer = parts->consumer;
+    while (!consumer->is_stopping && join(parts, settings, err) != TXBOX_OK) {
+        if (!txbox_is_outage(err->code) && !txbox_is_contention(err))
             return err->code;
-        txbox_waker_sleep_us(&consumer->waker, txbox_health_failed(health, err) * 1000);
+        txbox_waker_sleep_us(&consumer->waker, txbox_health_failed(parts->health, err) * 1000);
     }
+    while (!consumer->is_stopping && !txbox_service_is_configured(parts->service))
+        txbox_waker_sleep_us(&consumer->waker, CONFIGURED_POLL_US);
     return TXBOX_OK;
 }
 
-/* Takes over `db`. */
-static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settings, txbox_db *db,
-                          txbox_suspects *suspects, txbox_error *err)
+static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settings,
+                          txbox_error *err)
 {
     txbox_consumer *consumer = parts.consumer;
     txbox_waker parking_changed;
     txbox_waker_init(&parking_changed);
     atomic_bool is_behind = true;
-    txbox_meters_init(&(txbox_meters){0}, consumer);
+    consumer->instance_id = txbox_service_id(parts.service);
 
-    txbox_watchdog *watchdog = txbox_watchdog_start(settings, consumer->name, suspects);
-    consumer->identify.identifier = txbox_identifier_new(consumer, settings, suspects, watchdog);
-    parts.pool = txbox_workers_new(consumer, suspects, watchdog, &parking_changed);
-    parts.housekeeper = &parking_changed;
+    txbox_watchdog *watchdog = txbox_watchdog_start(settings, consumer->name, parts.suspects);
+    consumer->identify.identifier = txbox_identifier_new(consumer, parts.suspects, watchdog);
+    parts.workers = txbox_workers_new(consumer, parts.suspects, watchdog, &parking_changed);
+    parts.maintenance = &parking_changed;
     parts.is_behind = &is_behind;
-    txbox_housekeeper *keeper =
-        txbox_housekeeper_start(consumer, db, parts.pool, &parking_changed, &is_behind);
+    txbox_maintenance *maintenance = txbox_maintenance_start(
+        consumer, parts.suspects, parts.workers, &parking_changed, &is_behind);
     txbox_forwarder *forwarder =
         settings->dead_letter_topic != NULL ? txbox_forwarder_start(consumer) : NULL;
 
@@ -64,8 +70,9 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
     txbox_code rc = txbox_intake_run(&parts, err);
 
     txbox_forwarder_stop(forwarder);
-    txbox_housekeeper_stop(keeper);
-    txbox_workers_free(parts.pool);
+    txbox_maintenance_stop(maintenance);
+    txbox_workers_free(parts.workers);
+    txbox_marks_tidy(&parts.suspects->marks, consumer->pool);
     txbox_identifier_free(consumer->identify.identifier);
     consumer->identify.identifier = NULL;
     txbox_watchdog_stop(watchdog);
@@ -76,18 +83,13 @@ static txbox_code consume(txbox_intake_parts parts, const txbox_settings *settin
 
 static txbox_code serve(txbox_intake_parts parts, const txbox_settings *settings, txbox_error *err)
 {
-    txbox_consumer *consumer = parts.consumer;
-    txbox_suspects *suspects = NULL;
-    txbox_db *db = txbox_db_new(settings, "txbox housekeeper");
-    txbox_code rc = await_database(consumer, settings, parts.health, db, &suspects, err);
-    while (rc == TXBOX_OK && !consumer->is_stopping && !txbox_service_is_configured(parts.service))
-        txbox_waker_sleep_us(&consumer->waker, CONFIGURED_POLL_US);
-
-    if (rc == TXBOX_OK && !consumer->is_stopping)
-        rc = consume(parts, settings, db, suspects, err);
-    else
-        txbox_db_free(db);
-    txbox_suspects_free(suspects);
+    txbox_suspects suspects;
+    txbox_suspects_init(&suspects, parts.consumer);
+    parts.suspects = &suspects;
+    txbox_code rc = await_database(&parts, settings, err);
+    if (rc == TXBOX_OK && !parts.consumer->is_stopping)
+        rc = consume(parts, settings, err);
+    txbox_suspects_destroy(&suspects);
     return rc;
 }
 
@@ -103,7 +105,6 @@ txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
     txbox_settings_resolve(&settings, consumer->options, TXBOX_SCOPE_PROCESS, NULL);
     txbox_intake_parts parts = {.consumer = consumer,
                                 .health = txbox_health_new(consumer->monitor, "intake")};
-    txbox_pool *pool = txbox_pool_new(&settings, "txbox heartbeat", TXBOX_SERVICE_CONNECTIONS, 1);
     txbox_code rc = txbox_consumer_prepare(consumer, err);
     if (rc == TXBOX_OK)
         rc = txbox_connect_check(&settings, err);
@@ -111,11 +112,12 @@ txbox_code txbox_consumer_run(txbox_consumer *consumer, txbox_error *err)
         rc = txbox_broker_check_settings(&settings, err);
     if (rc == TXBOX_OK)
         rc = txbox_service_start(&parts.service, consumer->options, consumer->name,
-                                 consumer->monitor, pool, stop, consumer, err);
+                                 consumer->monitor, consumer->pool, stop, consumer, err);
     if (rc == TXBOX_OK)
         rc = serve(parts, &settings, err);
     rc = txbox_service_stop(parts.service, rc, err);
-    txbox_pool_free(pool);
+    txbox_pool_free(consumer->pool);
+    consumer->pool = NULL;
     txbox_health_free(parts.health);
     return rc;
 }

@@ -1,7 +1,7 @@
 #include "consumer/unidentified.h"
 
-#include "consumer/identifier.h"
-#include "consumer/unidentified.sql.h"
+#include "consumer/attempt/identifier.h"
+#include "consumer/store/unidentified.sql.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 

@@ -9,7 +9,8 @@
  */
 #pragma once
 
-#include "consumer/job.h"
+#include "consumer/model/job.h"
+#include "core/base/identity.h"
 
 /* Not a hash of the message: two that look alike are still two. */
 void txbox_make_up_id(txbox_identity *identity);

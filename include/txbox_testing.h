@@ -51,6 +51,11 @@ TXBOX_API bool txbox_test_stub(txbox_test *test, const char *dependency, txbox_c
 TXBOX_API const txbox_test_result *txbox_test_deliver(txbox_test *test,
                                                       const txbox_outgoing *message);
 
+/* Hands it several at once, so that a batch handler gets them together. Returns their results, in
+ * the same order. */
+TXBOX_API const txbox_test_result *const *
+txbox_test_deliver_batch(txbox_test *test, const txbox_outgoing *messages, size_t count);
+
 /* Lets time pass at once, and runs each message as it comes due. That moves retries, their age,
  * token buckets and breakers; not now() in SQL, and not the expiry of claims. */
 TXBOX_API txbox_code txbox_test_advance(txbox_test *test, int64_t ms, txbox_error *err);

@@ -39,7 +39,6 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
         reader->scheduled_from_us = 0;
     txbox_pipeline *pipeline = reader->pipeline;
     txbox_pipeline_begin(pipeline);
-    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
     if (reader->hi == 0)
         txbox_pipeline_queue(
             pipeline, TXBOX_BY_TXBOX,

@@ -73,7 +73,7 @@ txbox_code dlq_discard(cli_context *cli)
          .about = "Gives up on dead letters. The messages that wait behind them go on, and a\n"
                   "redelivery is still a duplicate. `txbox dlq restore` brings them back.",
          .examples = "  txbox dlq discard order-42-placed --why 'a test order'\n"
-                     "  txbox dlq discard --consumer billing --cause no_handler --yes\n",
+                     "  txbox dlq discard --consumer billing --cause bad_data --yes\n",
          .operands_max = 1},
         CHANGE_FLAGS,
         change,

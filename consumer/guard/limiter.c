@@ -1,18 +1,17 @@
 #include "consumer/guard/limiter.h"
 
-#include "consumer/guard/limiter.sql.h"
+#include "consumer/store/limiter.sql.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
-#include "core/store/trip.h"
 
 #include <math.h>
 #include <time.h>
 #include <xxhash.h>
 
 enum {
-    PATIENCE_US = 250000,
-    TENANT_PATIENCE_US = 10000, /* a worker that sleeps for one tenant keeps the others waiting */
+    SLEEP_MAX_US = 250000,
+    TENANT_SLEEP_MAX_US = 10000, /* a worker that sleeps for one tenant keeps the others waiting */
     SWEEP_EVERY_US = 5000000,
 };
 
@@ -22,51 +21,53 @@ typedef struct {
     double per_second; /* that the waitlist's turns were reckoned by */
 } bucket;
 
-static txbox_rate rate_of(const txbox_ticket *ticket)
+static txbox_rate rate_of(const txbox_permit *permit)
 {
-    return (txbox_rate){ticket->settings->limit_rate, (double)ticket->settings->limit_burst};
+    return (txbox_rate){permit->settings->limit_rate, (double)permit->settings->limit_burst};
 }
 
-static double cost_of(const txbox_ticket *ticket)
+static double cost_of(const txbox_permit *permit)
 {
-    return isfinite(ticket->toll.cost) && ticket->toll.cost > 0 ? ticket->toll.cost : 1;
+    return isfinite(permit->toll.cost) && permit->toll.cost > 0 ? permit->toll.cost : 1;
 }
 
-static int64_t tenant_of(const txbox_ticket *ticket)
+static int64_t tenant_of(const txbox_permit *permit)
 {
-    if (!ticket->settings->limit_per_tenant)
+    if (!permit->settings->limit_per_tenant)
         return 0;
-    txbox_bytes tenant = ticket->toll.tenant ? txbox_bytes_of(ticket->toll.tenant)
-                                             : txbox_tx_message(ticket->tx)->key;
+    txbox_bytes tenant =
+        permit->toll.tenant ? txbox_bytes_of(permit->toll.tenant) : permit->job->message->key;
     return (int64_t)XXH3_64bits(tenant.data, tenant.size);
 }
 
-static int64_t patience_of(const txbox_ticket *ticket)
+static int64_t longest_sleep_us(const txbox_permit *permit)
 {
-    int64_t left_us = txbox_time_left_ms(ticket->tx) * 1000;
-    if (ticket->is_under_way)
+    int64_t left_us = (permit->deadline_ms - txbox_now_ms()) * 1000;
+    left_us = MAX(left_us, 0);
+    if (permit->is_under_way)
         return left_us / 2;
-    return MIN(ticket->settings->limit_per_tenant ? TENANT_PATIENCE_US : PATIENCE_US, left_us / 10);
+    return MIN(permit->settings->limit_per_tenant ? TENANT_SLEEP_MAX_US : SLEEP_MAX_US,
+               left_us / 10);
 }
 
-static bucket *lock_bucket(txbox_gate *gate, const txbox_ticket *ticket)
+static bucket *lock_bucket(txbox_gate *gate, const txbox_permit *permit)
 {
     pthread_mutex_lock(&gate->lock);
-    bucket *found = txbox_recent_use(&gate->buckets, tenant_of(ticket), sizeof *found);
-    if (found->per_second != ticket->settings->limit_rate)
+    bucket *found = txbox_recent_use(&gate->buckets, tenant_of(permit), sizeof *found);
+    if (found->per_second != permit->settings->limit_rate)
         found->waitlist = (txbox_waitlist){0};
-    found->per_second = ticket->settings->limit_rate;
+    found->per_second = permit->settings->limit_rate;
     return found;
 }
 
-static int64_t take_locally(txbox_gate *gate, const txbox_ticket *ticket, double cost,
-                            int64_t patience_us)
+static int64_t take_locally(txbox_gate *gate, const txbox_permit *permit, double cost,
+                            int64_t max_wait_us)
 {
-    txbox_token_bucket *tokens = &lock_bucket(gate, ticket)->tokens;
+    txbox_token_bucket *tokens = &lock_bucket(gate, permit)->tokens;
     int64_t now_us = txbox_gate_now_us(gate);
-    int64_t wait_us = txbox_token_bucket_wait_us(tokens, rate_of(ticket), cost, now_us);
-    if (wait_us <= patience_us || cost < 0)
-        txbox_token_bucket_take(tokens, rate_of(ticket), cost, now_us);
+    int64_t wait_us = txbox_token_bucket_wait_us(tokens, rate_of(permit), cost, now_us);
+    if (wait_us <= max_wait_us || cost < 0)
+        txbox_token_bucket_take(tokens, rate_of(permit), cost, now_us);
     pthread_mutex_unlock(&gate->lock);
     return wait_us;
 }
@@ -82,75 +83,71 @@ static bool sweep_is_due(txbox_gate *gate)
     return is_due;
 }
 
-static int64_t take_globally(txbox_gate *gate, const txbox_ticket *ticket, double cost,
-                             int64_t patience_us)
+static int64_t take_globally(txbox_gate *gate, const txbox_permit *permit, double cost,
+                             int64_t max_wait_us)
 {
-    txbox_db *db = txbox_tx_side_db(ticket->tx);
-    if (db == NULL)
-        return -1;
-    txbox_rate rate = rate_of(ticket);
+    txbox_pool *pool = gate->consumer->pool;
+    txbox_error *err = permit->err;
+    txbox_rate rate = rate_of(permit);
     int64_t owner = gate->consumer->owner;
     PGresult *rows = NULL;
-    txbox_error err;
     txbox_code rc = TXBOX_OK;
-    if (ticket->settings->limit_per_tenant && sweep_is_due(gate))
-        rc = txbox_trip_query(db, NULL, &err, sql_sweep_buckets, owner, gate->title,
+    if (permit->settings->limit_per_tenant && sweep_is_due(gate))
+        rc = txbox_pool_query(pool, NULL, err, sql_sweep_buckets, owner, gate->title,
                               rate.per_second);
     if (rc == TXBOX_OK)
-        rc = txbox_trip_query(db, &rows, &err, sql_take_tokens, owner, gate->title,
-                              tenant_of(ticket), rate.per_second, txbox_rate_burst(rate), cost,
-                              (double)patience_us / 1e6);
-    if (rc != TXBOX_OK) {
-        txbox_tx_fail(ticket->tx, &err);
+        rc = txbox_pool_query(pool, &rows, err, sql_take_tokens, owner, gate->title,
+                              tenant_of(permit), rate.per_second, txbox_rate_burst(rate), cost,
+                              (double)max_wait_us / 1e6);
+    if (rc != TXBOX_OK)
         return -1;
-    }
     double wait_s = txbox_row_double(rows, 0, 0);
     PQclear(rows);
     return (int64_t)fmin(ceil(wait_s * 1e6), 1e15);
 }
 
-/* The wait for the tokens, which are taken if it is within `patience_us`; -1 after an error. */
-static int64_t take(txbox_gate *gate, const txbox_ticket *ticket, double cost, int64_t patience_us)
+/* The wait for the tokens, which are taken if it is within `max_wait_us`; -1 after an error. */
+static int64_t take(txbox_gate *gate, const txbox_permit *permit, double cost, int64_t max_wait_us)
 {
-    return ticket->settings->limit_global ? take_globally(gate, ticket, cost, patience_us)
-                                          : take_locally(gate, ticket, cost, patience_us);
+    return permit->settings->limit_global ? take_globally(gate, permit, cost, max_wait_us)
+                                          : take_locally(gate, permit, cost, max_wait_us);
 }
 
-static bool would_jump_the_queue(txbox_gate *gate, const txbox_ticket *ticket)
+static bool would_jump_the_queue(txbox_gate *gate, const txbox_permit *permit)
 {
-    const char *reason = txbox_tx_parked_reason(ticket->tx);
-    if (ticket->is_under_way || (reason != NULL && *reason != '\0'))
+    const char *reason = permit->job->reason;
+    if (permit->is_under_way || (reason != NULL && *reason != '\0'))
         return false;
-    const txbox_waitlist *waitlist = &lock_bucket(gate, ticket)->waitlist;
+    const txbox_waitlist *waitlist = &lock_bucket(gate, permit)->waitlist;
     bool others_wait = !txbox_waitlist_is_empty(waitlist, txbox_gate_now_us(gate));
     pthread_mutex_unlock(&gate->lock);
     return others_wait;
 }
 
-static txbox_admission give_turn(txbox_gate *gate, txbox_ticket *ticket, int64_t least_us)
+static txbox_admission give_turn(txbox_gate *gate, txbox_permit *permit, int64_t least_us)
 {
-    double spacing_us = fmin(cost_of(ticket) / ticket->settings->limit_rate * 1e6, 1e15);
-    txbox_waitlist *waitlist = &lock_bucket(gate, ticket)->waitlist;
-    ticket->wait_us = txbox_waitlist_join(waitlist, least_us, (int64_t)spacing_us,
+    double spacing_us = fmin(cost_of(permit) / permit->settings->limit_rate * 1e6, 1e15);
+    txbox_waitlist *waitlist = &lock_bucket(gate, permit)->waitlist;
+    permit->wait_us = txbox_waitlist_join(waitlist, least_us, (int64_t)spacing_us,
                                           txbox_gate_now_us(gate), txbox_random());
     pthread_mutex_unlock(&gate->lock);
-    txbox_series_add(gate->series.limit_wait, (double)ticket->wait_us / 1e6);
+    txbox_series_add(gate->series.limit_wait, (double)permit->wait_us / 1e6);
     return TXBOX_RATE_LIMITED;
 }
 
-txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_ticket *ticket)
+txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_permit *permit)
 {
-    if (ticket->settings->limit_rate <= 0)
+    if (permit->settings->limit_rate <= 0)
         return TXBOX_ADMITTED;
-    if (would_jump_the_queue(gate, ticket))
-        return give_turn(gate, ticket, 0);
+    if (would_jump_the_queue(gate, permit))
+        return give_turn(gate, permit, 0);
 
-    int64_t patience_us = patience_of(ticket);
-    int64_t wait_us = take(gate, ticket, cost_of(ticket), patience_us);
+    int64_t max_wait_us = longest_sleep_us(permit);
+    int64_t wait_us = take(gate, permit, cost_of(permit), max_wait_us);
     if (wait_us < 0)
-        return TXBOX_ATTEMPT_ENDED;
-    if (wait_us > patience_us)
-        return give_turn(gate, ticket, wait_us);
+        return TXBOX_DATABASE_FAILED;
+    if (wait_us > max_wait_us)
+        return give_turn(gate, permit, wait_us);
     if (wait_us > 0) {
         txbox_series_add(gate->series.limit_wait, (double)wait_us / 1e6);
         struct timespec wait = txbox_timespec(wait_us);
@@ -159,8 +156,8 @@ txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_ticket *ticket)
     return TXBOX_ADMITTED;
 }
 
-void txbox_limiter_refund(txbox_gate *gate, const txbox_ticket *ticket)
+void txbox_limiter_refund(txbox_gate *gate, const txbox_permit *permit)
 {
-    if (ticket->settings->limit_rate > 0)
-        take(gate, ticket, -cost_of(ticket), 0);
+    if (permit->settings->limit_rate > 0)
+        take(gate, permit, -cost_of(permit), 0);
 }

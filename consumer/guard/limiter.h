@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "consumer/guard/gate.h"
+#include "consumer/guard/permit.h"
 
-txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_ticket *ticket);
-void txbox_limiter_refund(txbox_gate *gate, const txbox_ticket *ticket);
+txbox_admission txbox_limiter_take(txbox_gate *gate, txbox_permit *permit);
+void txbox_limiter_refund(txbox_gate *gate, const txbox_permit *permit);

@@ -1,7 +1,7 @@
 /* Passes on what relays have announced. They repeat it, so a failed sync loses nothing. */
 #include "consumer/position/state.h"
 
-#include "consumer/position/announcements.sql.h"
+#include "consumer/store/announcements.sql.h"
 #include "core/store/params.h"
 
 enum { TOPIC, ORIGIN, STREAM, CONFIRMED, RUN, PREVIOUS, SENT, ANNOUNCED, COLUMNS };

@@ -1,7 +1,7 @@
 /* Reads a fill page by page, as if it came from the broker. See schema/code/gaps.sql. */
 #include "consumer/position/state.h"
 
-#include "consumer/position/fill.sql.h"
+#include "consumer/store/fill.sql.h"
 #include "core/base/clock.h"
 #include "core/base/cloudevents.h"
 #include "core/base/log.h"

@@ -1,6 +1,6 @@
 #include "consumer/position/offsets.h"
 
-#include "consumer/position/offsets.sql.h"
+#include "consumer/store/offsets.sql.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/broker/stored_offsets.h"

@@ -2,11 +2,14 @@
  * news, and hears back what it must know. A failed one is made again in full. */
 #pragma once
 
-#include "consumer/position/streams.h"
-#include "consumer/position/tracker.h"
+#include "consumer/dispatch/streams.h"
+#include "consumer/model/consumer.h"
+#include "consumer/model/ticket.h"
 #include "core/broker/traits.h"
 #include "core/service/health.h"
 #include "core/store/async.h"
+
+typedef struct txbox_tracker txbox_tracker;
 
 struct txbox_tracker {
     txbox_consumer *consumer;

@@ -1,9 +1,9 @@
 /* The statements of a sync, and their answers. schema/code/positions.sql decides what is a gap. */
 #include "consumer/position/state.h"
 
-#include "consumer/admission.h"
 #include "consumer/position/offsets.h"
-#include "consumer/position/sync.sql.h"
+#include "consumer/position/registration.h"
+#include "consumer/store/sync.sql.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/metrics.h"
@@ -345,7 +345,7 @@ void txbox_sync_start(txbox_tracker *tracker, int64_t now_ms)
         return;
     tracker->save_due_ms = now_ms + SAVE_EVERY_MS;
     /* With a group's deadline, so that another instance ends it if this process freezes. */
-    txbox_async_queue(tracker->async, NULL, NULL, "SELECT txbox.begin_group($1, $2, $3)",
+    txbox_async_queue(tracker->async, NULL, NULL, "SELECT txbox.begin_transaction($1, $2, $3)",
                       txbox_schema_version(), tracker->settings->database_timeout_ms,
                       LOCK_TIMEOUT_MS);
     txbox_async_queue(tracker->async, on_begun, tracker, "SELECT txbox.begin_sync($1, $2)",

@@ -1,6 +1,8 @@
+#include "consumer/position/tracker.h"
+
 #include "consumer/position/state.h"
 
-#include "consumer/admission.h"
+#include "consumer/position/registration.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/memory.h"

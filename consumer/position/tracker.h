@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "consumer/consumer.h"
-#include "consumer/position/ticket.h"
+#include "consumer/model/consumer.h"
+#include "consumer/model/ticket.h"
 
 typedef struct txbox_tracker txbox_tracker;
 

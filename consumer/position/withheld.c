@@ -1,7 +1,7 @@
 /* RabbitMQ cannot hold back part of a queue, so what comes after a gap waits in PostgreSQL. */
 #include "consumer/position/state.h"
 
-#include "consumer/position/withheld.sql.h"
+#include "consumer/store/withheld.sql.h"
 #include "core/base/memory.h"
 #include "core/store/params.h"
 #include "core/store/row.h"

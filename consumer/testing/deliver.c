@@ -1,38 +1,60 @@
 /* The test's stand-ins for the broker and for the clock. */
-#include "consumer/batch.h"
-#include "consumer/guard/state.h"
-#include "consumer/housekeeper.h"
+#include "consumer/arrival.h"
+#include "consumer/position/registration.h"
 #include "consumer/testing/deliver.sql.h"
 #include "consumer/testing/test.h"
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 #include "core/store/borrowed.h"
 #include "core/store/row.h"
+#include "core/store/schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <utlist.h>
+
+enum { RERUNS_MAX = 10 };
 
 static const int64_t ADVANCE_MAX_MS = 3650LL * 24 * 3600 * 1000;
 
 /* It registers only now, because a test that only rehearses must write nothing. */
 static txbox_code get_ready(txbox_test *test, txbox_error *err)
 {
-    txbox_code rc = txbox_session_connect(test->session, NULL, err);
+    txbox_code rc = txbox_schema_connect(test->db, err);
     if (rc == TXBOX_OK && test->consumer->owner == 0)
-        rc = txbox_consumer_register(test->consumer, test->session->db, err);
+        rc = txbox_consumer_register(test->consumer, test->db, err);
+    test->suspects.marks.owner = test->consumer->owner;
     return rc;
 }
 
-static txbox_code run(txbox_test *test, txbox_job *job, txbox_error *err)
+/* Takes over the list, and runs it until all has settled. */
+static txbox_code run(txbox_test *test, txbox_job *jobs, txbox_error *err)
 {
-    txbox_batch batch = {&job, 1, txbox_job_lane(test->consumer, job)};
-    txbox_code rc = txbox_batch_run(&batch, test->session, err);
-    while (rc == TXBOX_OK && batch.settled == 0 && job->free_reruns < 10)
-        rc = txbox_batch_run(&batch, test->session, err);
-    if (rc == TXBOX_OK && batch.settled == 0)
-        rc = txbox_error_set(err, TXBOX_TIMEOUT, "another transaction keeps the message locked");
-    return rc == TXBOX_OK ? txbox_test_collect_published(test, false, err) : rc;
+    const txbox_consumer *consumer = test->consumer;
+    txbox_group *group = test->group;
+    txbox_schedule *schedule = test->schedule = txbox_schedule_new(consumer);
+    for (size_t i = 0; i <= consumer->handler_count; i++)
+        txbox_lane_configure(txbox_schedule_limits(schedule, i),
+                             i < consumer->handler_count ? consumer->handlers[i] : NULL,
+                             &group->lane_settings[i]);
+    if (jobs->number != 0)
+        txbox_schedule_add_parked(schedule, jobs);
+    else
+        txbox_schedule_add_fresh(schedule, jobs, txbox_now_ms());
+
+    txbox_code rc = TXBOX_OK;
+    while (rc == TXBOX_OK && txbox_schedule_take(schedule, &group->work, txbox_now_ms())) {
+        rc = txbox_group_run(group, err);
+        if (rc == TXBOX_OK && group->work.jobs[0]->free_reruns > RERUNS_MAX)
+            rc =
+                txbox_error_set(err, TXBOX_TIMEOUT, "another transaction keeps the message locked");
+        txbox_test_take_back(test, group->work.jobs, group->work.count);
+        txbox_schedule_finish(schedule, &group->work, txbox_now_ms());
+        txbox_schedule_wake(schedule, INT64_MAX);
+    }
+    txbox_schedule_free(schedule);
+    txbox_marks_tidy(&test->suspects.marks, consumer->pool);
+    return rc == TXBOX_OK ? txbox_test_collect_published(test, test->db, false, err) : rc;
 }
 
 static txbox_job *job_of(const txbox_test *test, const txbox_outgoing *message)
@@ -56,7 +78,7 @@ static txbox_job *job_of(const txbox_test *test, const txbox_outgoing *message)
     txbox_buffer_free(&headers);
 
     txbox_identity identity = {0};
-    const txbox_settings *settings = &test->session->settings[test->consumer->handler_count];
+    const txbox_settings *settings = &test->group->lane_settings[test->consumer->handler_count];
     txbox_job *job = txbox_job_from_delivery(test->consumer, settings, &identity, &delivery);
     txbox_identity_free(&identity);
     return job;
@@ -76,32 +98,42 @@ static txbox_code check(const txbox_outgoing *message, txbox_error *err)
     return TXBOX_OK;
 }
 
-const txbox_test_result *txbox_test_deliver(txbox_test *test, const txbox_outgoing *message)
+const txbox_test_result *const *
+txbox_test_deliver_batch(txbox_test *test, const txbox_outgoing *messages, size_t count)
 {
-    txbox_test_entry *entry = txbox_test_add_entry(test);
+    const txbox_test_result **results = txbox_alloc(count + 1, sizeof *results);
+    txbox_test_entry *first = txbox_test_add_entry(test);
+    first->batch = results;
+    txbox_job *jobs = NULL;
     txbox_error err;
-    txbox_job *job = check(message, &err) == TXBOX_OK ? job_of(test, message) : NULL;
-    if (job != NULL && get_ready(test, &err) == TXBOX_OK && run(test, job, &err) == TXBOX_OK) {
+    for (size_t i = 0; i < count; i++) {
+        txbox_test_entry *entry = i == 0 ? first : txbox_test_add_entry(test);
+        results[i] = &entry->result;
+        if (check(&messages[i], &err) != TXBOX_OK) {
+            txbox_test_describe_error(&entry->result, &err);
+            continue;
+        }
+        txbox_job *job = job_of(test, &messages[i]);
+        DL_APPEND(jobs, job);
+        entry->job = job;
         entry->id_hash = job->id_hash;
         entry->payload_hash = txbox_digest(job->message->payload);
-        txbox_test_describe(&entry->result, job);
-    } else {
-        txbox_test_describe_error(&entry->result, &err);
     }
-    txbox_job_free(job);
-    return &entry->result;
+    if (jobs != NULL && get_ready(test, &err) == TXBOX_OK)
+        run(test, jobs, &err);
+    else
+        txbox_jobs_free(jobs);
+    for (txbox_test_entry *entry = first; entry != NULL; entry = entry->next) {
+        if (entry->job != NULL)
+            txbox_test_describe_error(&entry->result, &err);
+        entry->job = NULL;
+    }
+    return results;
 }
 
-static void update_result(txbox_test *test, const txbox_job *job)
+const txbox_test_result *txbox_test_deliver(txbox_test *test, const txbox_outgoing *message)
 {
-    int64_t payload_hash = txbox_digest(job->message->payload);
-    txbox_test_entry *entry;
-    DL_FOREACH (test->entries, entry) {
-        if (entry->id_hash == job->id_hash && entry->payload_hash == payload_hash) {
-            txbox_test_describe(&entry->result, job);
-            return;
-        }
-    }
+    return txbox_test_deliver_batch(test, message, 1)[0];
 }
 
 static txbox_code run_parked(txbox_test *test, int64_t number, txbox_error *err)
@@ -109,22 +141,18 @@ static txbox_code run_parked(txbox_test *test, int64_t number, txbox_error *err)
     txbox_array numbers = {0};
     txbox_array_add_bigint(&numbers, number);
     txbox_job *job;
-    txbox_code rc = txbox_jobs_load(test->consumer, test->session->db, &numbers, 1, &job, err);
+    txbox_code rc = txbox_jobs_load(&test->suspects, test->db, &numbers, 1, &job, err);
     txbox_array_free(&numbers);
     if (rc == TXBOX_OK && job == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "something else is running this consumer");
-    if (rc == TXBOX_OK && (rc = run(test, job, err)) == TXBOX_OK)
-        update_result(test, job);
-    txbox_jobs_free(job);
-    return rc;
+    return rc == TXBOX_OK ? run(test, job, err) : rc;
 }
 
 static txbox_code pass_time(txbox_test *test, int64_t ms, txbox_error *err)
 {
-    test->consumer->guards->clock_ahead_us += ms * 1000;
+    test->consumer->test.clock_ahead_us += ms * 1000;
     int64_t owner = test->consumer->owner;
-    return ms > 0 ? txbox_db_query(test->session->db, NULL, err, sql_pass_time, owner, ms)
-                  : TXBOX_OK;
+    return ms > 0 ? txbox_db_query(test->db, NULL, err, sql_pass_time, owner, ms) : TXBOX_OK;
 }
 
 txbox_code txbox_test_advance(txbox_test *test, int64_t ms, txbox_error *err)
@@ -136,7 +164,7 @@ txbox_code txbox_test_advance(txbox_test *test, int64_t ms, txbox_error *err)
     int64_t owner = test->consumer->owner;
     while (rc == TXBOX_OK) {
         PGresult *rows = NULL;
-        if (txbox_db_query(test->session->db, &rows, err, sql_next_due, owner) != TXBOX_OK)
+        if (txbox_db_query(test->db, &rows, err, sql_next_due, owner) != TXBOX_OK)
             return err->code;
         int64_t number = PQntuples(rows) > 0 ? txbox_row_int(rows, 0, 0) : 0;
         int64_t wait_ms = number != 0 ? txbox_row_int(rows, 0, 1) : 0;

@@ -1,7 +1,10 @@
 /* Running an exported message in a transaction that has no claim, no timeouts and no commit. */
-#include "consumer/attempt.h"
-#include "consumer/guard/state.h"
+#include "consumer/attempt/attempt.h"
+#include "consumer/commit/diagnosis.h"
+#include "consumer/commit/envelope.h"
+#include "consumer/commit/triage.h"
 #include "consumer/testing/test.h"
+#include "core/base/clock.h"
 #include "core/base/json_lines.h"
 #include "core/base/memory.h"
 #include "core/base/message_json.h"
@@ -47,50 +50,99 @@ static txbox_message *load(const char *path, const char *id, txbox_error *err)
     return msg;
 }
 
-/* Raises what COMMIT would. */
-static bool would_commit(txbox_tx *tx)
+typedef struct {
+    txbox_host host;
+    txbox_connection *connection;
+} rehearsal;
+
+static void queue_statements(txbox_pipeline *pipeline, const txbox_statement *list)
 {
-    txbox_pipeline *pipeline = tx->session->pipeline;
-    txbox_pipeline_queue(pipeline, TXBOX_BY_ANY_MESSAGE, "SET CONSTRAINTS ALL IMMEDIATE");
-    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SET LOCAL role TO DEFAULT");
-    return txbox_pipeline_wait(pipeline, &tx->error) == TXBOX_OK;
+    for (; list != NULL; list = list->next)
+        txbox_pipeline_queue_handler(pipeline, 0, list->sql, list->values, list->count);
 }
 
-static txbox_code attempt(txbox_test *test, txbox_job *job, const txbox_settings *settings,
-                          txbox_error *err)
+static void await_answer(const rehearsal *run, const txbox_transaction *transaction,
+                         txbox_failure *failure)
 {
-    txbox_session *session = test->session;
-    txbox_pipeline_begin(session->pipeline);
-    txbox_pipeline_queue(session->pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    txbox_tx tx = {session, job, settings, .is_alone = true};
-    if (txbox_attempt_run(&tx) && would_commit(&tx)) {
-        job->fate = tx.is_degraded ? TXBOX_FATE_DEGRADED : TXBOX_FATE_APPLIED;
-        return txbox_test_collect_published(test, true, err);
+    txbox_error err;
+    failure->kind = TXBOX_FAILURE_NONE;
+    if (txbox_pipeline_wait(run->connection->pipeline, &err) != TXBOX_OK)
+        txbox_diagnose(failure, &err, run->connection, run->host.settings, transaction, 0);
+}
+
+static void read_own(txbox_tx *tx, const txbox_statement *list, PGresult **rows)
+{
+    const rehearsal *run = (rehearsal *)tx->host;
+    txbox_failure failure;
+    queue_statements(run->connection->pipeline, list);
+    txbox_pipeline_keep(run->connection->pipeline, rows);
+    await_answer(run, tx->transaction, &failure);
+    if (failure.kind != TXBOX_FAILURE_NONE)
+        txbox_tx_stop(tx, &failure);
+}
+
+static void query(txbox_tx *tx, PGresult **rows)
+{
+    read_own(tx, tx->transaction->statements, rows);
+    txbox_transaction_drop_statements(tx->transaction);
+}
+
+static void before_call(txbox_tx *tx)
+{
+    (void)tx;
+}
+
+static txbox_code attempt(txbox_test *test, rehearsal *run, txbox_job *job, txbox_error *err)
+{
+    txbox_pipeline *pipeline = run->connection->pipeline;
+    txbox_transaction *transaction = txbox_jobs_begin(&job, 1);
+    char cause[TXBOX_DERIVED_ID_SIZE];
+    txbox_cause_of(transaction, cause);
+    txbox_db_set_deadline(run->connection->db, txbox_now_ms() + DEBUGGING_MS);
+    txbox_pipeline_begin(pipeline);
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT set_config('txbox.cause', $1, true)",
+                         cause);
+
+    txbox_failure failure;
+    test->consumer->test.is_rehearsing = true;
+    txbox_attempt_run(&run->host, transaction, &failure);
+    test->consumer->test.is_rehearsing = false;
+    if (failure.kind == TXBOX_FAILURE_NONE) {
+        queue_statements(pipeline, transaction->statements);
+        /* Raises what COMMIT would. */
+        txbox_pipeline_queue(pipeline, 0, "SET CONSTRAINTS ALL IMMEDIATE");
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "RESET ROLE");
+        await_answer(run, transaction, &failure);
     }
-    if (tx.error.code != TXBOX_OK && !tx.insists)
-        txbox_conclude_from_error(&tx.conclusion, &tx.error);
-    txbox_job_rule(job, settings, &tx.conclusion);
-    return TXBOX_OK;
+    if (failure.kind != TXBOX_FAILURE_NONE) {
+        txbox_job_fail(job, &failure);
+        txbox_failure_decide(job->failure, run->host.settings, 0, 0);
+        txbox_job_finish(job, TXBOX_RESULT_FAILED);
+        return TXBOX_OK;
+    }
+    txbox_job_finish(job, TXBOX_RESULT_APPLIED);
+    return txbox_test_collect_published(test, run->connection->db, true, err);
 }
 
 static txbox_code rehearse(txbox_test *test, txbox_job *job, txbox_error *err)
 {
-    txbox_session *session = test->session;
-    txbox_settings settings = session->settings[txbox_job_lane(test->consumer, job)];
+    txbox_consumer *consumer = test->consumer;
+    txbox_settings settings = test->group->lane_settings[txbox_job_lane(consumer, job)];
     settings.attempt_timeout_ms = DEBUGGING_MS;
     settings.limit_rate = 0;
-    job->fate = TXBOX_FATE_SET_BACK;
-    if (txbox_job_screen(job, &settings))
+    job->needs_fresh_statements = true;
+    txbox_job_move(job, TXBOX_JOB_ADMITTED, TXBOX_RESULT_NONE);
+    if (!txbox_triage(&job, 0, &settings, true))
         return TXBOX_OK;
-    if (txbox_session_connect(session, NULL, err) != TXBOX_OK)
-        return err->code;
 
-    test->consumer->guards->is_rehearsing = true;
-    txbox_code rc = attempt(test, job, &settings, err);
-    test->consumer->guards->is_rehearsing = false;
+    rehearsal run = {{consumer, &settings, test->group->host.worker_state, NULL,
+                      &(txbox_call_stats){0}, query, read_own, before_call}};
+    if (txbox_pool_borrow(consumer->pool, NULL, &run.connection, err) != TXBOX_OK)
+        return err->code;
+    txbox_code rc = attempt(test, &run, job, err);
     /* Hanging up rolls back, whatever state the handler left the connection in. */
-    txbox_db_set_deadline(session->db, 0);
-    txbox_session_disconnect(session);
+    txbox_db_disconnect(run.connection->db);
+    txbox_pool_return(consumer->pool, run.connection);
     return rc;
 }
 

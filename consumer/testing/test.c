@@ -1,10 +1,14 @@
 #include "consumer/testing/test.h"
 
-#include "consumer/guard/state.h"
+#include "consumer/guard/guards.h"
+#include "consumer/setup.h"
 #include "consumer/testing/test.sql.h"
+#include "core/base/clock.h"
+#include "core/base/identity.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/store/row.h"
+#include "core/store/schema.h"
 
 #include <stdio.h>
 #include <utlist.h>
@@ -13,13 +17,20 @@ static txbox_code start(txbox_test *test, const char *database_url, txbox_error 
 {
     if (database_url == NULL)
         return txbox_error_set(err, TXBOX_INVALID, "a test needs the URL of a database");
-    if (txbox_options_set(test->consumer->options, "database.url", database_url, err) != TXBOX_OK ||
-        txbox_consumer_prepare(test->consumer, err) != TXBOX_OK)
+    txbox_consumer *consumer = test->consumer;
+    /* A test's few messages, most of them meant to fail, would pass for an outage. */
+    if (txbox_options_set(consumer->options, "database.url", database_url, err) != TXBOX_OK ||
+        txbox_options_set(consumer->options, "outage.min_keys", "0", err) != TXBOX_OK ||
+        txbox_consumer_prepare(consumer, err) != TXBOX_OK)
         return err->code;
-    test->session = txbox_session_new(test->consumer);
+    consumer->instance_id = "00000000-0000-0000-0000-000000000000";
+    txbox_suspects_init(&test->suspects, consumer);
+    txbox_commons_init(&test->commons, consumer, &test->suspects);
+    test->group = txbox_group_new(&test->commons, txbox_test_take_back, test);
+    test->db = txbox_db_new(test->group->lane_settings, "txbox test");
     PGresult *rows = NULL;
-    if (txbox_session_connect(test->session, NULL, err) != TXBOX_OK ||
-        txbox_db_query(test->session->db, &rows, err, sql_latest_published) != TXBOX_OK)
+    if (txbox_schema_connect(test->db, err) != TXBOX_OK ||
+        txbox_db_query(test->db, &rows, err, sql_latest_published) != TXBOX_OK)
         return err->code;
     test->outbox_seq = txbox_row_int(rows, 0, 0);
     PQclear(rows);
@@ -42,12 +53,19 @@ void txbox_test_free(txbox_test *test)
     if (test == NULL)
         return;
     txbox_test_entry *entry, *next;
-    DL_FOREACH_SAFE (test->entries, entry, next)
+    DL_FOREACH_SAFE (test->entries, entry, next) {
+        free(entry->batch);
         free(entry);
+    }
     for (size_t i = 0; i < test->published_count; i++)
         free(test->published[i]);
     free(test->published);
-    txbox_session_free(test->session);
+    if (test->group != NULL) {
+        txbox_group_free(test->group);
+        txbox_commons_destroy(&test->commons);
+        txbox_suspects_destroy(&test->suspects);
+    }
+    txbox_db_free(test->db);
     txbox_consumer_free(test->consumer);
     free(test);
 }
@@ -72,21 +90,49 @@ txbox_test_entry *txbox_test_add_entry(txbox_test *test)
 void txbox_test_describe(txbox_test_result *result, const txbox_job *job)
 {
     static const txbox_test_fate fates[] = {
-        [TXBOX_FATE_APPLIED] = TXBOX_TEST_APPLIED,     [TXBOX_FATE_DEGRADED] = TXBOX_TEST_DEGRADED,
-        [TXBOX_FATE_DUPLICATE] = TXBOX_TEST_DUPLICATE, [TXBOX_FATE_WAITING] = TXBOX_TEST_WAITING,
-        [TXBOX_FATE_SET_BACK] = TXBOX_TEST_RETRYING,   [TXBOX_FATE_STALE] = TXBOX_TEST_WAITING,
+        [TXBOX_RESULT_APPLIED] = TXBOX_TEST_APPLIED,
+        [TXBOX_RESULT_DUPLICATE] = TXBOX_TEST_DUPLICATE,
+        [TXBOX_RESULT_FOLLOWER] = TXBOX_TEST_WAITING,
+        [TXBOX_RESULT_FAILED] = TXBOX_TEST_RETRYING,
+        [TXBOX_RESULT_STALE] = TXBOX_TEST_WAITING,
     };
-    result->fate = fates[job->fate];
+    bool is_degraded = job->result == TXBOX_RESULT_APPLIED && job->transaction->is_degraded;
+    result->fate = is_degraded ? TXBOX_TEST_DEGRADED : fates[job->result];
     result->wait_ms = 0;
-    if (job->fate != TXBOX_FATE_SET_BACK)
+    if (job->result != TXBOX_RESULT_FAILED)
         return;
-    const txbox_setback *setback = &job->ruling->setback;
+    const txbox_setback *setback = &job->failure->parked;
     if (setback->state == TXBOX_PARKED_DEAD)
         result->fate = TXBOX_TEST_DEAD;
     result->attempts = setback->attempts;
     result->wait_ms = setback->delay_ms;
     snprintf(result->reason, sizeof result->reason, "%s", setback->reason);
     snprintf(result->error, sizeof result->error, "%s", setback->error);
+}
+
+static bool is_entry_of(const txbox_test_entry *entry, const txbox_job *job)
+{
+    if (job->number == 0)
+        return entry->job == job;
+    return entry->id_hash == job->id_hash &&
+           entry->payload_hash == txbox_digest(job->message->payload);
+}
+
+void txbox_test_take_back(void *user, txbox_job *const *jobs, size_t count)
+{
+    txbox_test *test = user;
+    for (size_t i = 0; i < count; i++) {
+        txbox_test_entry *entry = jobs[i]->state == TXBOX_JOB_SETTLED ? test->entries : NULL;
+        while (entry != NULL && !is_entry_of(entry, jobs[i]))
+            entry = entry->next;
+        if (entry != NULL) {
+            txbox_test_describe(&entry->result, jobs[i]);
+            entry->job = NULL;
+        }
+    }
+    txbox_job *settled = NULL;
+    txbox_schedule_return(test->schedule, jobs, count, &settled, txbox_now_ms());
+    txbox_jobs_free(settled);
 }
 
 void txbox_test_describe_error(txbox_test_result *result, const txbox_error *err)
@@ -116,11 +162,11 @@ static txbox_message *read_published(const PGresult *rows, int row)
     return msg;
 }
 
-txbox_code txbox_test_collect_published(txbox_test *test, bool only_own, txbox_error *err)
+txbox_code txbox_test_collect_published(txbox_test *test, txbox_db *db, bool only_own,
+                                        txbox_error *err)
 {
     PGresult *rows = NULL;
-    txbox_code rc =
-        txbox_db_query(test->session->db, &rows, err, sql_published, test->outbox_seq, only_own);
+    txbox_code rc = txbox_db_query(db, &rows, err, sql_published, test->outbox_seq, only_own);
     for (int row = 0; row < PQntuples(rows); row++) {
         test->published =
             txbox_realloc(test->published, test->published_count + 1, sizeof *test->published);

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <endian.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -25,17 +24,29 @@ static const char *print_double(char *digits, size_t capacity, double real)
     return digits;
 }
 
-static const char *as_text(const txbox_value *value, char *digits, size_t capacity)
+/* Not printf, which showed in profiles: every message has several numbers. */
+static const char *print_integer(char digits[TXBOX_DIGITS_SIZE], uint64_t number, bool is_negative)
+{
+    char *first = &digits[TXBOX_DIGITS_SIZE - 1];
+    *first = '\0';
+    number = is_negative ? -number : number;
+    do
+        *--first = (char)('0' + number % 10);
+    while ((number /= 10) != 0);
+    if (is_negative)
+        *--first = '-';
+    return first;
+}
+
+const char *txbox_value_as_text(const txbox_value *value, char digits[TXBOX_DIGITS_SIZE])
 {
     switch (value->kind) {
     case TXBOX_VALUE_INT:
-        snprintf(digits, capacity, "%" PRId64, value->integer);
-        return digits;
     case TXBOX_VALUE_UINT:
-        snprintf(digits, capacity, "%" PRIu64, (uint64_t)value->integer);
-        return digits;
+        return print_integer(digits, (uint64_t)value->integer,
+                             value->kind == TXBOX_VALUE_INT && value->integer < 0);
     case TXBOX_VALUE_DOUBLE:
-        return print_double(digits, capacity, value->real);
+        return print_double(digits, TXBOX_DIGITS_SIZE, value->real);
     case TXBOX_VALUE_BOOL:
         return value->integer ? "true" : "false";
     default:
@@ -52,7 +63,7 @@ void txbox_params_fill(txbox_params *params, const txbox_value *values, size_t c
         params->types[i] = is_bytes && values[i].integer != UNTYPED ? BYTEA_OID : 0;
         params->formats[i] = is_bytes ? BINARY : 0;
         params->sizes[i] = (int)values[i].size;
-        params->values[i] = as_text(&values[i], params->digits[i], sizeof params->digits[i]);
+        params->values[i] = txbox_value_as_text(&values[i], params->digits[i]);
     }
 }
 
@@ -98,14 +109,14 @@ txbox_value txbox_array_value(txbox_array *array)
     return value;
 }
 
-void txbox_array_clear(txbox_array *array)
-{
-    txbox_buffer_clear(&array->encoded);
-    array->count = 0;
-}
-
 void txbox_array_free(txbox_array *array)
 {
     txbox_buffer_free(&array->encoded);
     array->count = 0;
+}
+
+void txbox_arrays_free(txbox_array *arrays, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        txbox_array_free(&arrays[i]);
 }

@@ -5,7 +5,10 @@
 
 #include <libpq-fe.h>
 
-enum { TXBOX_PARAMS_MAX = 128 };
+enum { TXBOX_PARAMS_MAX = 128, TXBOX_DIGITS_SIZE = 32 };
+
+/* What PostgreSQL is sent for a value, which may be in `digits`; NULL for SQL's NULL. */
+const char *txbox_value_as_text(const txbox_value *value, char digits[TXBOX_DIGITS_SIZE]);
 
 /* Numbers and text go untyped, so each takes the type of the place where it is used. */
 typedef struct {
@@ -14,7 +17,7 @@ typedef struct {
     const char *values[TXBOX_PARAMS_MAX];
     int sizes[TXBOX_PARAMS_MAX];
     int formats[TXBOX_PARAMS_MAX];
-    char digits[TXBOX_PARAMS_MAX][32];
+    char digits[TXBOX_PARAMS_MAX][TXBOX_DIGITS_SIZE];
 } txbox_params;
 
 /* Borrows text and bytes. `count` is at most TXBOX_PARAMS_MAX. */
@@ -34,5 +37,5 @@ void txbox_array_add_text(txbox_array *array, const char *text);
 /* Valid until the array changes. */
 txbox_value txbox_array_value(txbox_array *array);
 
-void txbox_array_clear(txbox_array *array);
 void txbox_array_free(txbox_array *array);
+void txbox_arrays_free(txbox_array *arrays, size_t count);

@@ -15,18 +15,19 @@ enum {
     PREPARED_SQL_MAX = 16 * 1024,
     /* A prepared statement keeps the parameter types and the plan that once fitted. */
     PREPARED_LIFE_MS = 5000,
-    UNANSWERED_MAX = 16384,
-    UNANSWERED_BYTES_MAX = 16 * 1024 * 1024,
 };
 
 typedef struct {
-    char name[24];
+    int64_t serial;
+    char name[32];
     UT_hash_handle hh;
+    size_t size;
     char signature[];
 } prepared;
 
 typedef struct {
-    int author;
+    txbox_failed_statement statement;
+    int64_t prepares; /* a serial, or 0 */
     PGresult **rows;
 } expectation;
 
@@ -36,14 +37,13 @@ struct txbox_pipeline {
 
     prepared *prepared;
     int64_t expires_ms;
-    bool is_fresh;        /* all were prepared in this transaction */
-    bool has_unconfirmed; /* an error may have kept one from being prepared */
+    int64_t last_serial, confirmed_serial; /* an error keeps the rest from being prepared */
     txbox_buffer signature;
     txbox_buffer unnamed; /* the signature of the server's unnamed statement, if it is known */
 
     expectation *expected;
-    size_t expected_count, expected_capacity, unanswered_bytes;
-    int culprit;
+    size_t expected_count, expected_capacity;
+    txbox_failed_statement failed;
 };
 
 txbox_pipeline *txbox_pipeline_new(txbox_db *db)
@@ -53,14 +53,22 @@ txbox_pipeline *txbox_pipeline_new(txbox_db *db)
     return pipeline;
 }
 
+static void forget_prepared_after(txbox_pipeline *pipeline, int64_t serial)
+{
+    prepared *first = pipeline->prepared;
+    HASH_CLEAR(hh, pipeline->prepared);
+    for (prepared *entry = first, *next; entry != NULL; entry = next) {
+        next = entry->hh.next;
+        if (entry->serial > serial)
+            free(entry);
+        else
+            HASH_ADD_KEYPTR(hh, pipeline->prepared, entry->signature, entry->size, entry);
+    }
+}
+
 static void forget_prepared(txbox_pipeline *pipeline)
 {
-    prepared *entry = pipeline->prepared;
-    HASH_CLEAR(hh, pipeline->prepared);
-    for (prepared *next; entry != NULL; entry = next) {
-        next = entry->hh.next;
-        free(entry);
-    }
+    forget_prepared_after(pipeline, 0);
     pipeline->expires_ms = txbox_now_ms() + PREPARED_LIFE_MS;
 }
 
@@ -88,34 +96,36 @@ bool txbox_pipeline_is_direct(const txbox_pipeline *pipeline)
     return pipeline->is_direct;
 }
 
-static void expect(txbox_pipeline *pipeline, int author)
+static void expect(txbox_pipeline *pipeline, expectation expected)
 {
     if (pipeline->expected_count == pipeline->expected_capacity) {
         pipeline->expected_capacity = MAX(2 * pipeline->expected_capacity, 64);
         pipeline->expected =
             txbox_realloc(pipeline->expected, pipeline->expected_capacity, sizeof(expectation));
     }
-    pipeline->expected[pipeline->expected_count++] = (expectation){author, NULL};
+    pipeline->expected[pipeline->expected_count++] = expected;
 }
 
 void txbox_pipeline_adopt(txbox_pipeline *pipeline)
 {
     txbox_buffer_clear(&pipeline->unnamed);
-    expect(pipeline, TXBOX_BY_TXBOX);
+    expect(pipeline, (expectation){{TXBOX_BY_TXBOX}});
+}
+
+void txbox_pipeline_deallocate(txbox_pipeline *pipeline)
+{
+    if (pipeline->prepared == NULL)
+        return;
+    forget_prepared(pipeline);
+    txbox_db_queue(pipeline->db, "DEALLOCATE ALL");
+    txbox_pipeline_adopt(pipeline);
 }
 
 void txbox_pipeline_begin(txbox_pipeline *pipeline)
 {
-    if (pipeline->prepared != NULL && txbox_now_ms() >= pipeline->expires_ms) {
-        forget_prepared(pipeline);
-        /* In a transaction of its own, or the next could no longer choose its isolation level. */
-        static const char *const statements[] = {"BEGIN", "DEALLOCATE ALL", "COMMIT"};
-        for (size_t i = 0; i < TXBOX_LENGTH(statements); i++) {
-            txbox_db_queue(pipeline->db, statements[i]);
-            txbox_pipeline_adopt(pipeline);
-        }
-    }
-    pipeline->is_fresh = pipeline->prepared == NULL;
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    if (txbox_now_ms() >= pipeline->expires_ms)
+        txbox_pipeline_deallocate(pipeline);
 }
 
 /* The same text with other parameter types is another statement. */
@@ -130,20 +140,22 @@ static txbox_bytes sign(txbox_pipeline *pipeline, const char *sql, const txbox_p
 static const char *add_prepared(txbox_pipeline *pipeline, txbox_bytes signature)
 {
     prepared *entry = txbox_alloc(1, sizeof *entry + signature.size);
-    snprintf(entry->name, sizeof entry->name, "txbox_%u", HASH_COUNT(pipeline->prepared));
+    entry->serial = ++pipeline->last_serial;
+    entry->size = signature.size;
+    snprintf(entry->name, sizeof entry->name, "txbox_%" PRId64, entry->serial);
     memcpy(entry->signature, signature.data, signature.size);
     HASH_ADD_KEYPTR(hh, pipeline->prepared, entry->signature, signature.size, entry);
-    pipeline->has_unconfirmed = true;
     return entry->name;
 }
 
 /* The name to run the statement by, after queueing its preparation if need be. NULL on failure. */
-static const char *prepare(txbox_pipeline *pipeline, int author, const char *sql,
-                           const txbox_params *params)
+static const char *prepare(txbox_pipeline *pipeline, txbox_failed_statement *statement,
+                           const char *sql, const txbox_params *params)
 {
     txbox_bytes signature = sign(pipeline, sql, params);
     prepared *known = NULL;
     HASH_FIND(hh, pipeline->prepared, signature.data, signature.size, known);
+    statement->was_cached = known != NULL && known->serial <= pipeline->confirmed_serial;
     if (known != NULL)
         return known->name;
     if (txbox_bytes_equal(signature, txbox_buffer_bytes(&pipeline->unnamed)))
@@ -157,7 +169,7 @@ static const char *prepare(txbox_pipeline *pipeline, int author, const char *sql
         txbox_buffer_clear(&pipeline->unnamed);
         txbox_buffer_add(&pipeline->unnamed, signature.data, signature.size);
     }
-    expect(pipeline, author);
+    expect(pipeline, (expectation){*statement, pipeline->last_serial});
     PGconn *conn = txbox_db_conn(pipeline->db);
     return PQsendPrepare(conn, name, sql, params->count, params->types) ? name : NULL;
 }
@@ -168,15 +180,14 @@ static void queue(txbox_pipeline *pipeline, int author, const char *sql, const t
     txbox_params params;
     txbox_params_fill(&params, values, count);
     PGconn *conn = txbox_db_conn(pipeline->db);
-    const char *name = conn != NULL ? prepare(pipeline, author, sql, &params) : NULL;
+    txbox_failed_statement statement = {author, row_format == TEXT_ROWS ? sql : NULL};
+    const char *name = conn != NULL ? prepare(pipeline, &statement, sql, &params) : NULL;
     bool is_queued = name != NULL && PQsendQueryPrepared(conn, name, params.count, params.values,
                                                          params.sizes, params.formats, row_format);
     /* With a statement missing, the rest must not run. The next wait reports an outage. */
     if (!is_queued && conn != NULL)
         txbox_db_disconnect(pipeline->db);
-    expect(pipeline, author);
-    for (size_t i = 0; i < count; i++)
-        pipeline->unanswered_bytes += values[i].size;
+    expect(pipeline, (expectation){statement});
 }
 
 void txbox_pipeline_queue_values(txbox_pipeline *pipeline, int author, const char *sql,
@@ -197,17 +208,11 @@ void txbox_pipeline_keep(txbox_pipeline *pipeline, PGresult **rows)
     pipeline->expected[pipeline->expected_count - 1].rows = rows;
 }
 
-bool txbox_pipeline_is_full(const txbox_pipeline *pipeline)
-{
-    return pipeline->expected_count >= UNANSWERED_MAX ||
-           pipeline->unanswered_bytes >= UNANSWERED_BYTES_MAX;
-}
-
 /* Only a bug leads here. A misread claim would apply a message twice, so nothing is believed. */
 static txbox_code lose_track(txbox_pipeline *pipeline, txbox_error *err)
 {
     txbox_db_disconnect(pipeline->db);
-    pipeline->culprit = TXBOX_BY_TXBOX;
+    pipeline->failed = (txbox_failed_statement){TXBOX_BY_TXBOX};
     return txbox_error_set(err, TXBOX_UNAVAILABLE,
                            "PostgreSQL: the answers do not match the statements");
 }
@@ -216,16 +221,18 @@ static txbox_code receive_all(txbox_pipeline *pipeline, txbox_error *err)
 {
     txbox_code rc = TXBOX_OK;
     for (size_t i = 0;; i++) {
-        expectation expected = i < pipeline->expected_count ? pipeline->expected[i]
-                                                            : (expectation){TXBOX_BY_TXBOX, NULL};
+        expectation expected =
+            i < pipeline->expected_count ? pipeline->expected[i] : (expectation){{TXBOX_BY_TXBOX}};
         PGresult *result;
         txbox_code step = txbox_db_receive(pipeline->db, &result, err);
         if (step != TXBOX_OK) {
-            pipeline->culprit = expected.author;
+            pipeline->failed = expected.statement;
             rc = step;
         }
         if (result == NULL && step != TXBOX_DATABASE)
             return rc == TXBOX_OK && i != pipeline->expected_count ? lose_track(pipeline, err) : rc;
+        if (rc == TXBOX_OK)
+            pipeline->confirmed_serial = MAX(pipeline->confirmed_serial, expected.prepares);
         if (rc == TXBOX_OK && expected.rows != NULL)
             *expected.rows = result;
         else
@@ -242,10 +249,9 @@ txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err)
 txbox_code txbox_pipeline_finish(txbox_pipeline *pipeline, txbox_error *err)
 {
     txbox_code rc = receive_all(pipeline, err);
-    if (rc != TXBOX_OK && pipeline->has_unconfirmed)
-        pipeline->expires_ms = 0;
-    pipeline->has_unconfirmed = false;
-    pipeline->expected_count = pipeline->unanswered_bytes = 0;
+    if (rc != TXBOX_OK)
+        forget_prepared_after(pipeline, pipeline->confirmed_serial);
+    pipeline->expected_count = 0;
     txbox_buffer_clear(&pipeline->unnamed);
     return rc;
 }
@@ -258,20 +264,7 @@ void txbox_pipeline_rollback(txbox_pipeline *pipeline)
     txbox_db_rollback(pipeline->db);
 }
 
-int txbox_pipeline_culprit(const txbox_pipeline *pipeline)
+txbox_failed_statement txbox_pipeline_failed(const txbox_pipeline *pipeline)
 {
-    return pipeline->culprit;
-}
-
-bool txbox_pipeline_doubts(txbox_pipeline *pipeline, const txbox_error *err)
-{
-    /* A changed result type, a value too large for an old type, a lost name, a type mismatch. */
-    static const char *const classes[] = {"0A", "22", "26", "42"};
-    for (size_t i = 0; i < TXBOX_LENGTH(classes) && !pipeline->is_fresh; i++) {
-        if (err->code == TXBOX_DATABASE && strncmp(err->sqlstate, classes[i], 2) == 0) {
-            pipeline->expires_ms = 0;
-            return true;
-        }
-    }
-    return false;
+    return pipeline->failed;
 }

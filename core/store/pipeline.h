@@ -8,8 +8,8 @@
 
 #include "core/store/db.h"
 
-/* An author is a message's position in a consumer's group, or one of these. */
-enum { TXBOX_BY_TXBOX = -1, TXBOX_BY_ANY_MESSAGE = -2 };
+/* An author is any number from 0 that the caller likes, or this. */
+enum { TXBOX_BY_TXBOX = -1 };
 
 typedef struct txbox_pipeline txbox_pipeline;
 
@@ -22,8 +22,11 @@ void txbox_pipeline_reset(txbox_pipeline *pipeline, int64_t backend);
 /* True if no pooler is in between. */
 bool txbox_pipeline_is_direct(const txbox_pipeline *pipeline);
 
-/* Call before each transaction. */
+/* Queues BEGIN, at READ COMMITTED. */
 void txbox_pipeline_begin(txbox_pipeline *pipeline);
+
+/* Has every statement from here on prepared afresh. */
+void txbox_pipeline_deallocate(txbox_pipeline *pipeline);
 
 /* Queues one of txbox's own statements, whose rows are binary. */
 #define txbox_pipeline_queue(pipeline, author, ...) \
@@ -31,7 +34,7 @@ void txbox_pipeline_begin(txbox_pipeline *pipeline);
 void txbox_pipeline_queue_values(txbox_pipeline *pipeline, int author, const char *sql,
                                  const txbox_value *values, size_t count);
 
-/* Queues a handler's statement, whose rows are text. */
+/* Queues a handler's statement, whose rows are text. `sql` must outlast the next wait. */
 void txbox_pipeline_queue_handler(txbox_pipeline *pipeline, int author, const char *sql,
                                   const txbox_value *values, size_t count);
 
@@ -40,9 +43,6 @@ void txbox_pipeline_adopt(txbox_pipeline *pipeline);
 
 /* The next wait puts the last statement's result in `rows`, for the caller to clear. */
 void txbox_pipeline_keep(txbox_pipeline *pipeline, PGresult **rows);
-
-/* True when so much is unanswered that it is time to wait. */
-bool txbox_pipeline_is_full(const txbox_pipeline *pipeline);
 
 /* Runs what is queued, and reports the first error. */
 txbox_code txbox_pipeline_wait(txbox_pipeline *pipeline, txbox_error *err);
@@ -53,9 +53,11 @@ txbox_code txbox_pipeline_finish(txbox_pipeline *pipeline, txbox_error *err);
 /* Ends a failed transaction, whatever is still queued. */
 void txbox_pipeline_rollback(txbox_pipeline *pipeline);
 
-/* The author of the statement that failed in the last wait. */
-int txbox_pipeline_culprit(const txbox_pipeline *pipeline);
+/* The statement that failed in the last wait. */
+typedef struct {
+    int author;
+    const char *handler_sql; /* NULL for one of txbox's own */
+    bool was_cached;         /* prepared before that wait, and so perhaps for another schema */
+} txbox_failed_statement;
 
-/* True if `err` may only mean that a statement was prepared before a change to the schema. Then
- * the next transaction prepares all afresh, and the answer is false for it. */
-bool txbox_pipeline_doubts(txbox_pipeline *pipeline, const txbox_error *err);
+txbox_failed_statement txbox_pipeline_failed(const txbox_pipeline *pipeline);

@@ -7,6 +7,7 @@
 #include "core/base/memory.h"
 #include "core/store/row.h"
 #include "core/store/schema.h"
+#include "core/store/trip.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -93,8 +94,9 @@ static bool may_take(const txbox_pool *pool, const txbox_borrower *who)
 {
     if (who == &pool->own)
         return true;
-    bool leaves_one = who->held > 0 && pool->named_holders < pool->borrower_count;
-    return pool->named_held + leaves_one < pool->size - 1;
+    size_t share = pool->size - 1,
+           without = pool->borrower_count - MIN(pool->named_holders, pool->borrower_count);
+    return pool->named_held + (who->held > 0 ? MIN(without, MAX(share / 2, 1)) : 0) < share;
 }
 
 static txbox_borrower *first_eligible(const txbox_pool *pool)
@@ -254,6 +256,17 @@ void txbox_pool_return(txbox_pool *pool, txbox_connection *connection)
     }
     serve_waiters(pool);
     pthread_mutex_unlock(&pool->lock);
+}
+
+txbox_code txbox_pool_query_values(txbox_pool *pool, PGresult **rows, txbox_error *err,
+                                   const char *sql, const txbox_value *values, size_t count)
+{
+    txbox_connection *connection;
+    txbox_code rc = txbox_pool_borrow(pool, NULL, &connection, err);
+    if (connection != NULL)
+        rc = txbox_trip_query_values(connection->db, rows, err, sql, values, count);
+    txbox_pool_return(pool, connection);
+    return rc;
 }
 
 void txbox_pool_renew(txbox_pool *pool)

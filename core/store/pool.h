@@ -1,8 +1,8 @@
 /* A bounded set of PostgreSQL connections, opened as they are needed. Thread-safe.
  *
  * txbox's own short statements may take any connection. Named borrowers together hold at most all
- * but one, so those statements never wait on them. A borrower that holds a connection leaves the
- * last of that share for one that holds none. Otherwise it is first come, first served.
+ * but one, so those statements never wait on them. A borrower that holds a connection leaves one
+ * for each that holds none, up to half of that share. Otherwise it is first come, first served.
  */
 #pragma once
 
@@ -46,6 +46,12 @@ txbox_code txbox_pool_borrow(txbox_pool *pool, txbox_borrower *who, txbox_connec
 
 /* Accepts NULL. Clears the deadline, and closes one with a transaction or a statement pending. */
 void txbox_pool_return(txbox_pool *pool, txbox_connection *connection);
+
+/* One of txbox's own statements, on any connection: as txbox_trip_query(). */
+#define txbox_pool_query(pool, rows, err, ...) \
+    txbox_pool_query_values(pool, rows, err, TXBOX_STATEMENT(__VA_ARGS__))
+txbox_code txbox_pool_query_values(txbox_pool *pool, PGresult **rows, txbox_error *err,
+                                   const char *sql, const txbox_value *values, size_t count);
 
 /* Closes the idle connections now, and the others when they are returned. Acts at most once a
  * second. */

@@ -53,6 +53,14 @@ TXBOX_API txbox_handler *txbox_consumer_on_type(txbox_consumer *consumer, const 
                                                 const char *type, txbox_handler_fn handle,
                                                 void *user);
 
+/* Handles many of a topic's messages in one transaction. They have been deduplicated, and those of
+ * a key are in order. `count` is at least 1. If the batch fails, its halves are tried, until the
+ * message at fault is alone. */
+typedef txbox_outcome (*txbox_batch_fn)(txbox_tx *tx, const txbox_message *const *msgs,
+                                        size_t count, void *user);
+TXBOX_API txbox_handler *txbox_consumer_on_batch(txbox_consumer *consumer, const char *topic,
+                                                 txbox_batch_fn handle, void *user);
+
 /* Its name in settings, as in `handler.NAME.workers`. By default that is TOPIC, or TOPIC.TYPE. */
 TXBOX_API void txbox_handler_set_name(txbox_handler *handler, const char *name);
 
@@ -99,7 +107,8 @@ TXBOX_API void txbox_consumer_stop(txbox_consumer *consumer);
  *
  * One statement a call, with up to 16 values (128 through the _values calls), which are copied.
  * An error is sticky: later statements do nothing, and it overrides what the handler returns.
- * The transaction is txbox's, so BEGIN, COMMIT, ROLLBACK and their like are refused.
+ * ROLLBACK TO SAVEPOINT takes such an error back. The transaction is the message's own, but txbox
+ * begins and ends it, so BEGIN, COMMIT and their like are refused.
  */
 
 /* Queues a statement without waiting for it. */
@@ -107,15 +116,22 @@ TXBOX_API void txbox_consumer_stop(txbox_consumer *consumer);
 TXBOX_API void txbox_exec_values(txbox_tx *tx, const char *sql, const txbox_value *values,
                                  size_t count);
 
-/* Runs what is queued and then this statement, and waits. NULL after an error, which may be that of
- * another message in the transaction; then just return, and this one runs again at no cost. */
+/* Runs what is queued and then this statement, and waits. The handler keeps a connection from here
+ * on. NULL after an error; then just return. */
 #define txbox_query(tx, ...) txbox_query_values(tx, TXBOX_STATEMENT(__VA_ARGS__))
 TXBOX_API const txbox_rows *txbox_query_values(txbox_tx *tx, const char *sql,
                                                const txbox_value *values, size_t count);
 
+/* As txbox_query(), for a statement that writes and locks nothing. Until the handler has queued a
+ * statement, it runs outside the transaction and keeps no connection. */
+#define txbox_read(tx, ...) txbox_read_values(tx, TXBOX_STATEMENT(__VA_ARGS__))
+TXBOX_API const txbox_rows *txbox_read_values(txbox_tx *tx, const char *sql,
+                                              const txbox_value *values, size_t count);
+
 /* Publishes a message if, and only if, this one is applied. It is copied, and queued like a
  * statement. It carries on this message's `traceparent` header, unless it has its own. With no
- * `id`, it gets one that is the same each time this message is handled. */
+ * `id`, it gets one that is the same each time this message is handled; a batch is then run one
+ * message at a time. */
 TXBOX_API void txbox_publish(txbox_tx *tx, const txbox_outgoing *message);
 
 /* The sticky error, or NULL if there has been none among the statements that were waited for. */
@@ -158,7 +174,7 @@ TXBOX_API void txbox_set_reason(txbox_tx *tx, const char *code);
 
 /* ---- The attempt ---- */
 
-/* From 1. A replay starts again at 1. */
+/* From 1. A replay starts again at 1. In a batch, it is that of the first message. */
 TXBOX_API int64_t txbox_attempt(const txbox_tx *tx);
 
 /* What is left of `attempt.timeout`; never below 0. */

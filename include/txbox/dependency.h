@@ -88,7 +88,8 @@ typedef struct {
 } txbox_reply;
 
 /* Runs the handler's statements so far, and then the request: within the dependency's rate limit,
- * bulkhead, circuit breaker and deadline. The reply lasts until the handler returns.
+ * bulkhead, circuit breaker and deadline. The reply lasts until the handler returns. A handler that
+ * has only used txbox_read() holds no connection meanwhile.
  *
  * NULL means that the attempt is over, and txbox has decided what becomes of the message. Return
  * from the handler; what it returns is ignored. */
@@ -99,7 +100,7 @@ TXBOX_API const txbox_reply *txbox_dependency_call(txbox_tx *tx, const char *dep
 
 /* The idempotency key, in the form of a UUID. It follows from the consumer's first name, the
  * message's topic and id, the dependency, the request's name, and how many of that name the handler
- * has made before. */
+ * has made before. In a batch, it follows from all of its ids. */
 TXBOX_API const char *txbox_call_key(const txbox_call *call);
 
 /* At least 1, because most clients take a timeout of 0 for none. */

@@ -12,6 +12,9 @@ typedef enum {
     TXBOX_VALUE_DOUBLE,
     TXBOX_VALUE_BOOL,
     TXBOX_VALUE_BYTEA,
+    TXBOX_VALUE_TEXT_ARRAY,
+    TXBOX_VALUE_INT_ARRAY,
+    TXBOX_VALUE_ARRAY,
 } txbox_value_kind;
 
 /* Borrows what it points to. Built by the functions below, or by TXBOX_VALUE(). One that is left
@@ -66,6 +69,26 @@ static inline txbox_value txbox_double(double real)
 static inline txbox_value txbox_bool(bool truth)
 {
     txbox_value value = {TXBOX_VALUE_BOOL, NULL, 0, truth, 0, 0};
+    return value;
+}
+
+/* Arrays, for a handler's statements, which name their type: $1::uuid[]. Items may be NULL. */
+static inline txbox_value txbox_text_array(const char *const *items, size_t count)
+{
+    txbox_value value = {TXBOX_VALUE_TEXT_ARRAY, items, count, 0, 0, 0};
+    return value;
+}
+
+static inline txbox_value txbox_int_array(const int64_t *items, size_t count)
+{
+    txbox_value value = {TXBOX_VALUE_INT_ARRAY, items, count, 0, 0, 0};
+    return value;
+}
+
+/* Of any values but arrays. */
+static inline txbox_value txbox_value_array(const txbox_value *items, size_t count)
+{
+    txbox_value value = {TXBOX_VALUE_ARRAY, items, count, 0, 0, 0};
     return value;
 }
 

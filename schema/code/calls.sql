@@ -9,14 +9,14 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The positions (from 1) of the messages that have a call on record.
-CREATE OR REPLACE FUNCTION txbox.ids_with_calls(owner_id int, topics bytea[], ids bytea[])
+CREATE OR REPLACE FUNCTION txbox.ids_with_calls(owner_id int, its_topic bytea, ids bytea[])
 RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
-    SELECT n FROM unnest(topics, ids) WITH ORDINALITY message (topic, id, n),
-    LATERAL (SELECT FROM txbox.calls_of(owner_id, message.topic, message.id) LIMIT 1) found;
+    SELECT n FROM unnest(ids) WITH ORDINALITY message (id, n),
+    LATERAL (SELECT FROM txbox.calls_of(owner_id, its_topic, message.id) LIMIT 1) found;
 END $$;
 
 -- Of a message that has been applied. A record with no topic may be another message's, and stays.
@@ -39,11 +39,19 @@ LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
           AND setback ->> 'reason' = 'in_doubt' AND (setback ->> 'at')::timestamptz > began_at)
 $$;
 
--- Says what is known of a call: 'success' or 'refused' with the reply, 'in_doubt', or 'new'.
--- With `intends`, a new one is recorded as about to be made.
+-- What a call with no outcome is to another attempt: 'in_flight', 'in_doubt', or NULL if overridden.
+CREATE OR REPLACE FUNCTION txbox.doubt_about(earlier txbox.call, message_topic bytea, message_id bytea)
+RETURNS text LANGUAGE sql
+RETURN CASE WHEN txbox.call_is_overridden(earlier.owner, message_topic, message_id, earlier.began_at) THEN NULL
+            WHEN earlier.expires_at > clock_timestamp() THEN 'in_flight' ELSE 'in_doubt' END;
+
+-- Says what is known of a call: 'success' or 'refused' with the reply, 'in_flight', 'in_doubt', or
+-- 'new'. With `allowed_ms`, a new one is recorded as about to be made within that time.
+-- A message that was read from parking gives its number and its time of failing, and another 0.
 CREATE OR REPLACE FUNCTION txbox.begin_call(
-    owner_id int, message_topic bytea, message_id bytea, call_key uuid, dependency_name text,
-    call_name text, attempt xid8, intends boolean, OUT verdict text, OUT stored_reply bytea)
+    owner_id int, message_topic bytea, message_id bytea, parked_number bigint, failed_at_us bigint,
+    call_key uuid, dependency_name text, call_name text, attempt bigint, allowed_ms bigint,
+    OUT verdict text, OUT stored_reply bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     claim bytea := txbox.claim_id(message_id);
@@ -63,52 +71,52 @@ BEGIN
     THEN
         verdict := earlier.outcome;
         stored_reply := earlier.reply;
-    ELSIF earlier.key IS NOT NULL AND earlier.outcome IS NULL
-        AND NOT txbox.call_is_overridden(owner_id, message_topic, message_id, earlier.began_at)
-    THEN
-        verdict := 'in_doubt';
-    ELSE
-        verdict := 'new';
+    ELSIF earlier.key IS NOT NULL AND earlier.outcome IS NULL THEN
+        verdict := txbox.doubt_about(earlier, message_topic, message_id);
     END IF;
-    IF verdict <> 'new' OR NOT intends THEN
+    verdict := coalesce(verdict, 'new');
+    IF verdict <> 'new' OR allowed_ms IS NULL THEN
         RETURN;
     END IF;
 
-    IF current_setting('synchronous_commit') = 'off' THEN
-        SET LOCAL synchronous_commit = on;
-    END IF;
+    PERFORM txbox.commit_durably();
     IF earlier.key IS NOT NULL THEN
         DELETE FROM txbox.call WHERE owner = owner_id AND id = claim AND key = call_key;
     END IF;
-    INSERT INTO txbox.call (owner, topic, id, key, dependency, name, xact)
-    VALUES (owner_id, message_topic, claim, call_key, dependency_name, call_name, attempt)
+    INSERT INTO txbox.call (owner, topic, id, key, dependency, name, token, expires_at)
+    VALUES (owner_id, message_topic, claim, call_key, dependency_name, call_name, attempt,
+            clock_timestamp() + allowed_ms * interval '1 ms')
     ON CONFLICT DO NOTHING;
 
-    -- A process that was frozen may have lost its message to another, which has made the call.
-    IF NOT FOUND OR pg_xact_status(attempt) IS DISTINCT FROM 'in progress' THEN
+    -- Applying a message deletes its records. So only a look that comes after the insert can tell
+    -- that a rival has not made this call already.
+    IF NOT FOUND OR (CASE WHEN parked_number = 0
+                          THEN EXISTS (SELECT FROM txbox.claim_of(owner_id, message_topic, message_id))
+                          ELSE NOT EXISTS (SELECT FROM txbox.parked WHERE number = parked_number
+                                             AND txbox.is_unchanged(state, failed_at, failed_at_us)) END) THEN
         RAISE serialization_failure USING MESSAGE = 'another attempt has taken the message over';
     END IF;
 END $$;
 
 -- Records how an attempt's call ended. A NULL outcome says that it did nothing.
 CREATE OR REPLACE FUNCTION txbox.end_call(
-    owner_id int, message_id bytea, call_key uuid, attempt xid8, call_outcome text,
+    owner_id int, message_id bytea, call_key uuid, attempt bigint, call_outcome text,
     call_reply bytea) RETURNS void
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     UPDATE txbox.call SET outcome = call_outcome, reply = call_reply
-    WHERE (owner, id, key, xact) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+    WHERE (owner, id, key, token) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
       AND call_outcome IS NOT NULL;
 
     DELETE FROM txbox.call
-    WHERE (owner, id, key, xact) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+    WHERE (owner, id, key, token) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
       AND call_outcome IS NULL;
 $$;
 
--- Returns the seconds until `cost` tokens are there, and takes them if that is within `patience`.
+-- Returns the seconds until `cost` tokens are there, and takes them if that is within `max_wait`.
 -- A negative cost gives tokens back.
 CREATE OR REPLACE FUNCTION txbox.take_tokens(
     owner_id int, bucket_name text, tenant_hash bigint, rate float8, burst float8, cost float8,
-    patience float8) RETURNS float8
+    max_wait float8) RETURNS float8
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     missing float8;
@@ -123,7 +131,7 @@ BEGIN
     RETURNING spent INTO missing;
 
     wait := greatest(least(cost, burst) - (burst - missing), 0) / rate;
-    IF wait <= patience OR cost < 0 THEN
+    IF wait <= max_wait OR cost < 0 THEN
         UPDATE txbox.bucket SET spent = greatest(missing + cost, 0)
         WHERE owner = owner_id AND name = bucket_name AND tenant = tenant_hash;
     END IF;

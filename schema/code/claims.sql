@@ -1,9 +1,9 @@
 -- Claims: the ids that each consumer has applied or parked, topic by topic.
 --
--- A claim is also the lock of a key that is not held. An owner reaches a message only after it has
--- claimed, or seen the committed claim of, every earlier one of that key; and it looks for held keys
--- in a later statement. So a rival that is still applying or parking an earlier message makes it
--- wait, and it then sees what the rival did.
+-- A claim also keeps two owners of a key in order. An owner applies a message only after it has
+-- claimed, or seen the claim of, every earlier one of that key; and it looks for held keys after it
+-- has looked for claims. So whatever a rival did with an earlier message, it either sees that, or
+-- its own claim fails and it looks again.
 
 -- What a second payload of one id is claimed under, so that it becomes only one dead letter.
 CREATE OR REPLACE FUNCTION txbox.conflict_id(id bytea, digest bigint) RETURNS bytea
@@ -41,90 +41,66 @@ LANGUAGE sql STABLE AS $$
     LIMIT 1
 $$;
 
--- Claims messages, and returns the positions (from 1) of those that were already claimed. A digest
--- of 0 is none, and a single topic is that of them all. Sorting keeps two owners from a deadlock.
-CREATE OR REPLACE FUNCTION txbox.claim_ids(owner_id int, topics bytea[], ids bytea[], digests bigint[],
-                                           expect_repeats boolean)
+-- The positions (from 1) of the messages of one topic that are claimed already. One conflicts if its
+-- payload is another, and has no dead letter yet. A digest of 0 is none.
+CREATE OR REPLACE FUNCTION txbox.find_claims(owner_id int, its_topic bytea, ids bytea[], digests bigint[])
 RETURNS TABLE (n bigint, is_conflict boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    scopes int[];
-    legacy_scope int;
-    legacy_repeats bigint[];
-    losers bigint[];
-    loser record;
+    scopes int[] := ARRAY(SELECT id FROM txbox.claim_scope
+                          WHERE owner = owner_id AND (topic = txbox.claim_id(its_topic) OR topic IS NULL)
+                          ORDER BY topic);
 BEGIN
-    IF cardinality(topics) = 1 THEN
-        scopes := array_fill(txbox.topic_scope(owner_id, topics[1]), ARRAY[cardinality(ids)]);
-    ELSE
-        SELECT array_agg(scope ORDER BY nth) INTO scopes
-        FROM (SELECT nth, txbox.topic_scope(owner_id, topic) AS scope
-              FROM unnest(topics) WITH ORDINALITY given (topic, nth) ORDER BY topic) sorted;
-    END IF;
-
-    SELECT id INTO legacy_scope FROM txbox.claim_scope WHERE owner = owner_id AND topic IS NULL;
+    RETURN QUERY
+    SELECT nth, CASE WHEN nullif(given.digest, 0) <> stored.digest
+                     THEN NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, its_topic,
+                                                                 txbox.conflict_id(given.id, given.digest)))
+                     ELSE false END
+    FROM unnest(ids, digests) WITH ORDINALITY given (id, digest, nth),
+    LATERAL ((SELECT digest FROM txbox.claim WHERE scope = scopes[1] AND claim.id = txbox.claim_id(given.id))
+             UNION ALL
+             (SELECT digest FROM txbox.claim
+              WHERE scopes[2] IS NOT NULL AND scope = scopes[2] AND claim.id = txbox.claim_id(given.id))
+             LIMIT 1) stored;
+    -- A duplicate is acked, so the claim that it met must not be one that a crash could undo.
     IF FOUND THEN
-        SELECT array_agg(nth) INTO legacy_repeats FROM unnest(ids) WITH ORDINALITY given (id, nth),
-        LATERAL (SELECT FROM txbox.claim
-                 WHERE scope = legacy_scope AND claim.id = txbox.claim_id(given.id) LIMIT 1) stored;
+        PERFORM txbox.flush_commits();
     END IF;
-
-    -- A plain INSERT costs about half of what ON CONFLICT does.
-    IF NOT expect_repeats AND legacy_repeats IS NULL THEN
-        BEGIN
-            INSERT INTO txbox.claim (scope, id, digest)
-            SELECT scope, txbox.claim_id(id), nullif(digest, 0)
-            FROM unnest(scopes, ids, digests) message (scope, id, digest) ORDER BY 1, 2;
-            RETURN;
-        EXCEPTION WHEN unique_violation THEN
-            NULL;
-        END;
-    END IF;
-
-    WITH message AS (
-        SELECT scope, txbox.claim_id(id) AS id, digest, nth,
-               nth = min(nth) OVER (PARTITION BY scope, id)
-                   AND nth <> ALL (coalesce(legacy_repeats, '{}')) AS is_first
-        FROM unnest(scopes, ids, digests) WITH ORDINALITY given (scope, id, digest, nth)
-    ), won AS (
-        INSERT INTO txbox.claim (scope, id, digest)
-        SELECT scope, id, nullif(digest, 0) FROM message WHERE is_first ORDER BY scope, id
-        ON CONFLICT DO NOTHING RETURNING scope, id)
-    SELECT array_agg(nth ORDER BY nth) INTO losers
-    FROM message WHERE (scope, id) NOT IN (SELECT scope, id FROM won) OR NOT is_first;
-
-    FOR loser IN
-        SELECT nth, topic, nullif(digests[nth], 0) <> (
-                   SELECT digest FROM txbox.claim_of(owner_id, topic, ids[nth])) AS differs
-        FROM unnest(losers) nth, coalesce(topics[nth], topics[1]) topic
-    LOOP
-        n := loser.nth;
-        is_conflict := false;
-        IF loser.differs THEN
-            INSERT INTO txbox.claim (scope, id)
-            SELECT scopes[n], conflict FROM txbox.conflict_id(ids[n], digests[n]) conflict
-            WHERE NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, loser.topic, conflict))
-            ON CONFLICT DO NOTHING;
-            is_conflict := FOUND;
-        END IF;
-        RETURN NEXT;
-    END LOOP;
 END $$;
 
--- Gives back claims that this transaction took. A conflict's digest is given, and otherwise 0.
-CREATE OR REPLACE FUNCTION txbox.unclaim_ids(owner_id int, topics bytea[], ids bytea[],
-                                             conflicts bigint[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
-SET plan_cache_mode = force_generic_plan AS $$
+-- Fails if any is claimed already. Sorting keeps two owners from a deadlock.
+CREATE OR REPLACE FUNCTION txbox.claim_all(scopes bigint[], ids bytea[], digests bigint[], conflicts bigint[])
+RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    DELETE FROM txbox.claim WHERE ctid = ANY (ARRAY(
-        SELECT (SELECT ctid FROM txbox.claim
-                WHERE scope = (SELECT id FROM txbox.claim_scope
-                               WHERE owner = owner_id AND topic = txbox.claim_id(given_topic))
-                  AND id = CASE WHEN conflict = 0 THEN txbox.claim_id(given_id)
-                                ELSE txbox.conflict_id(given_id, conflict) END)
-        FROM unnest(topics, ids, conflicts) given (given_topic, given_id, conflict)));
+    INSERT INTO txbox.claim (scope, id, digest)
+    SELECT scope, CASE WHEN conflict = 0 THEN txbox.claim_id(id) ELSE txbox.conflict_id(id, digest) END,
+           CASE WHEN conflict = 0 THEN nullif(digest, 0) END
+    FROM unnest(scopes, ids, digests, conflicts) message (scope, id, digest, conflict) ORDER BY 1, 2;
+END $$;
+
+-- Claims one message, and says what it is: 'new', 'duplicate' or 'conflict'.
+CREATE OR REPLACE FUNCTION txbox.claim_one(owner_id int, its_topic bytea, message_id bytea, its_digest bigint)
+RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    its_scope int := txbox.topic_scope(owner_id, its_topic);
+    stored txbox.claim;
+BEGIN
+    LOOP
+        SELECT * INTO stored FROM txbox.claim_of(owner_id, its_topic, message_id);
+        EXIT WHEN FOUND;
+        INSERT INTO txbox.claim (scope, id, digest)
+        VALUES (its_scope, txbox.claim_id(message_id), nullif(its_digest, 0)) ON CONFLICT DO NOTHING;
+        IF FOUND THEN
+            RETURN 'new';
+        END IF;
+    END LOOP;
+    INSERT INTO txbox.claim (scope, id)
+    SELECT its_scope, conflict FROM txbox.conflict_id(message_id, its_digest) conflict
+    WHERE nullif(its_digest, 0) <> stored.digest
+      AND NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, its_topic, conflict))
+    ON CONFLICT DO NOTHING;
+    RETURN CASE WHEN FOUND THEN 'conflict' ELSE 'duplicate' END;
 END $$;
 
 CREATE OR REPLACE FUNCTION txbox.mark_degraded(owner_id int, message_topic bytea, message_id bytea)
@@ -139,7 +115,7 @@ CREATE OR REPLACE FUNCTION txbox.name_parked(
     owner_id int, parked_number bigint, new_id bytea, digest bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    conflicts boolean;
+    verdict text;
     its_topic bytea;
 BEGIN
     PERFORM txbox.lock_lines(owner_id, ARRAY[parked_number]);
@@ -149,12 +125,11 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    SELECT is_conflict INTO conflicts
-    FROM txbox.claim_ids(owner_id, ARRAY[its_topic], ARRAY[new_id], ARRAY[digest], true);
-    IF conflicts IS FALSE THEN
+    verdict := txbox.claim_one(owner_id, its_topic, new_id, digest);
+    IF verdict = 'duplicate' THEN
         PERFORM txbox.unpark(owner_id, ARRAY[parked_number]);
     ELSE
-        UPDATE txbox.parked SET id = new_id, reason = CASE WHEN conflicts THEN 'conflict' END
+        UPDATE txbox.parked SET id = new_id, reason = nullif(verdict, 'new')
         WHERE number = parked_number;
     END IF;
 END $$;

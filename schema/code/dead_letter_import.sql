@@ -24,10 +24,7 @@ BEGIN
         UPDATE txbox.claim SET purged = NULL
         WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(new_owner, new_topic, new_id))
           AND purged AND (digest <> nullif(new_digest, 0)) IS NOT TRUE;
-        IF NOT FOUND AND EXISTS (
-            SELECT FROM txbox.claim_ids(new_owner, ARRAY[new_topic], ARRAY[new_id],
-                                        ARRAY[new_digest], true))
-        THEN
+        IF NOT FOUND AND txbox.claim_one(new_owner, new_topic, new_id, new_digest) <> 'new' THEN
             SELECT is_ambiguous OR digest <> nullif(new_digest, 0) INTO conflicts
             FROM txbox.claim_of(new_owner, new_topic, new_id);
             IF conflicts IS NOT TRUE THEN

@@ -1,6 +1,6 @@
 -- Finding the message that kills its process. The comment on txbox.mark says what a mark is.
 
--- Run by the holder of a suspect's claim. If an earlier trial ended in a death, it is guilty.
+-- Run by the holder of a suspect's lease. If an earlier trial ended in a death, it is guilty.
 -- Otherwise this records a trial, provided that the evidence so far is more than one silent death.
 CREATE OR REPLACE FUNCTION txbox.try_suspect(
     owner_id int, process_id bigint, mark_number bigint, id_hash bigint, OUT is_guilty boolean,
@@ -31,3 +31,10 @@ LANGUAGE sql AS $$
     WHERE (process, number) IN (SELECT process, number FROM txbox.mark
                                 WHERE owner = owner_id AND id_hashes = '{}' FOR UPDATE SKIP LOCKED);
 $$;
+
+CREATE OR REPLACE FUNCTION txbox.unmark(process_id bigint, numbers bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    DELETE FROM txbox.mark WHERE process = process_id AND number = ANY (numbers);
+END $$;

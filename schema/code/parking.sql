@@ -45,6 +45,16 @@ $$;
 -- The functions below pin their plans: these tables swing between empty and millions of rows
 -- faster than their statistics follow.
 
+-- The positions, from 1, of the keys that are held. It takes no lock.
+CREATE OR REPLACE FUNCTION txbox.held_among(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT wanted.n FROM unnest(key_hashes) WITH ORDINALITY wanted (hash, n),
+    LATERAL (SELECT FROM txbox.held_key WHERE owner = owner_id AND key_hash = wanted.hash LIMIT 1) held;
+END $$;
+
 -- Locks the keys that are held, and returns them.
 CREATE OR REPLACE FUNCTION txbox.lock_keys(owner_id int, key_hashes bigint[]) RETURNS SETOF bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off

@@ -97,6 +97,10 @@ DECLARE
     saved text := set_config('txbox.cause',
                              cause || (counts || jsonb_build_object(kind, number))::text, true);
 BEGIN
+    -- Nothing says which of a batch's messages this one is for.
+    IF cause = 'batch' THEN
+        RAISE 'a batch cannot publish a message that has no id' USING ERRCODE = 'TX004';
+    END IF;
     RETURN concat(left(cause, 20), left(hash, 3), '-', right(hash, 12));
 END $$;
 

@@ -25,7 +25,7 @@ BEGIN
         UNION ALL
         -- The other functions have only their caller's rights. PUBLIC may run them, unless this
         -- database's default privileges say otherwise.
-        SELECT format('GRANT EXECUTE ON FUNCTION %s TO %I', oid::regprocedure, role_name)
+        SELECT format('GRANT EXECUTE ON ROUTINE %s TO %I', oid::regprocedure, role_name)
         FROM pg_proc
         WHERE pronamespace = 'txbox'::regnamespace
           AND (proname IN (SELECT object FROM allowed WHERE privilege = 'EXECUTE')
@@ -80,7 +80,7 @@ BEGIN
         PERFORM txbox.refuse(format('role %s owns the txbox schema', to_json(role)));
     END IF;
     DELETE FROM txbox.grantee g WHERE g.role = role AND g.duty = duty;
-    FOREACH kind IN ARRAY '{TABLES, SEQUENCES, FUNCTIONS}'::text[] LOOP
+    FOREACH kind IN ARRAY '{TABLES, SEQUENCES, ROUTINES}'::text[] LOOP
         EXECUTE format('REVOKE ALL ON ALL %s IN SCHEMA txbox FROM %I', kind, role);
     END LOOP;
     IF EXISTS (SELECT FROM txbox.grantee g WHERE g.role = role) THEN

@@ -77,16 +77,6 @@ BEGIN
     WHERE owner = route_id AND due_at IS NOT NULL AND NOT led.paused ORDER BY due_at LIMIT 1;
 END $$;
 
--- The positions, from 1, of the keys that are held. No lock is needed: only the leader parks.
-CREATE OR REPLACE FUNCTION txbox.held_among(route_id int, key_hashes bigint[]) RETURNS SETOF bigint
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
-SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN QUERY
-    SELECT wanted.n FROM unnest(key_hashes) WITH ORDINALITY wanted (hash, n),
-    LATERAL (SELECT FROM txbox.held_key WHERE owner = route_id AND key_hash = wanted.hash LIMIT 1) held;
-END $$;
-
 CREATE OR REPLACE FUNCTION txbox.due_numbers(route_id int, max_rows int) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$

@@ -3,6 +3,10 @@
 
 #include <pthread.h>
 
+#define INSTANCE_ROW                                                                       \
+    "INSERT INTO txbox.instance (id, name, consumer, version, phase, heartbeat, metrics) " \
+    "VALUES ('%s', 'one', 'billing', '', 'up', '1 h', '[]')"
+
 static void operate(fixture *f, const char *action, const char *id)
 {
     txbox_output(f, "dlq", action, "--consumer", "billing", "--id", id, "--yes");
@@ -71,46 +75,35 @@ static void the_digest_can_be_of_a_part(fixture *f)
     assert_parked(f->db, "1:dead:0:conflict");
 }
 
-static void *run_one_batch(void *d)
+static void *run_one_group(void *d)
 {
-    desk_step(d, &(txbox_batch){0});
+    desk_step(d);
     return NULL;
 }
 
 static pthread_t stop_in_handler(desk *d, const char *gate)
 {
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, run_one_batch, d), 0);
+    assert_int_equal(pthread_create(&thread, NULL, run_one_group, d), 0);
     gate_wait_for_handler(gate);
     return thread;
 }
 
-/* The new owner has already begun when the old one parks the key's first message. */
-static void a_new_owner_waits_for_the_old_one_and_sees_its_held_key(fixture *f)
+/* The new owner has found the key free when the old one parks the key's first message. */
+static void a_new_owner_that_loses_a_claim_sees_the_held_key(fixture *f)
 {
     const char *gate = gate_new();
-    const char *body = textf("await %s\nretry 1", gate);
-    desk *old = desk_open(f->db, NULL), *new = desk_open(f->db, NULL);
-    desk_add(old, "1", "a", body);
-    pthread_t old_thread = stop_in_handler(old, gate), new_thread;
-
-    desk_add(new, "1", "a", body);
+    desk *old = desk_open(f->db, LIST("message.digest", "none")),
+         *new = desk_open(f->db, LIST("message.digest", "none"));
+    desk_add(new, "1", "a", textf("await %s", gate));
     desk_add(new, "2", "a", "");
-    txbox_batch batch;
-    assert_int_equal(desk_step(new, &batch), TXBOX_OK);
-    assert_true(batch.was_contended && batch.settled == 0);
-
-    /* This time it must still be waiting when the old owner commits. */
-    sql(f->db, "ALTER FUNCTION txbox.claim_ids SET lock_timeout = 0");
-    assert_int_equal(pthread_create(&new_thread, NULL, run_one_batch, new), 0);
-    wait_for_int(f->db, 1,
-                 "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
-                 "AND wait_event = 'transactionid' AND query LIKE '%%txbox.claim_ids%%'");
+    pthread_t thread = stop_in_handler(new, gate);
+    desk_add(old, "1", "a", "retry 1");
+    desk_run(old);
     gate_open(gate);
-    pthread_join(old_thread, NULL);
-    pthread_join(new_thread, NULL);
-    assert_int_equal(new->count, 0);
-    assert_int_equal(new->calls, 0);
+    pthread_join(thread, NULL);
+    desk_run(new);
+    assert_string_equal(applied_ids(f->db), "");
     assert_parked(f->db, "1:retrying:1:retry,2:waiting:0");
 }
 
@@ -119,6 +112,7 @@ static void two_instances_that_read_one_retry_run_it_once(fixture *f)
     const char *gate = gate_new();
     desk *one = desk_open(f->db, NULL), *two = desk_open(f->db, NULL);
     desk *three = desk_open(f->db, NULL);
+    sql(f->db, INSTANCE_ROW, one->consumer->instance_id);
     desk_add(one, "1", "a", textf("retry 1\nawait %s\nretry 2", gate));
     desk_add(one, "2", "a", "");
     desk_run(one);
@@ -158,8 +152,8 @@ static void only_old_claims_of_settled_messages_expire(fixture *f)
         "FROM txbox.claim_scope, generate_series(1, 20000) n;"
         "INSERT INTO txbox.claim (scope, id) VALUES (txbox.topic_scope(-1, 'orders'), 'other');"
         "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
-        "INSERT INTO txbox.call (owner, topic, id, key, xact, dependency, name) "
-        "SELECT owner, 'orders', id, gen_random_uuid(), '1', '', '' FROM txbox.consumer,"
+        "INSERT INTO txbox.call (owner, topic, id, key, dependency, name) "
+        "SELECT owner, 'orders', id, gen_random_uuid(), '', '' FROM txbox.consumer,"
         "unnest(ARRAY['dead', 'unclaimed', int8send(1)]) id");
     desk_add(d, "young", NULL, "");
     desk_run(d);
@@ -176,10 +170,11 @@ static void only_old_claims_of_settled_messages_expire(fixture *f)
 
 static int64_t index_entries_read(fixture *f, desk *d)
 {
-    txbox_session_disconnect(d->session); /* which has its backend report */
+    txbox_pool_renew(d->consumer->pool); /* which has its backends report */
+    txbox_db_disconnect(d->db);
     wait_for_int(f->db, 0,
                  "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
-                 "AND application_name = 'txbox worker'");
+                 "AND application_name IN ('txbox consumer', 'desk')");
     return sql_int(f->db, "SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes "
                           "WHERE relname = 'parked') + seq_tup_read "
                           "FROM pg_stat_user_tables WHERE relname = 'parked'");
@@ -213,7 +208,7 @@ int main(void)
         database_test(other_bytes_under_one_id_are_one_conflict),
         database_test(a_conflict_behind_a_held_key_is_still_not_run),
         database_test(the_digest_can_be_of_a_part),
-        database_test(a_new_owner_waits_for_the_old_one_and_sees_its_held_key),
+        database_test(a_new_owner_that_loses_a_claim_sees_the_held_key),
         database_test(two_instances_that_read_one_retry_run_it_once),
         database_test(only_old_claims_of_settled_messages_expire),
         database_test(a_long_line_parks_and_drains_in_linear_work),

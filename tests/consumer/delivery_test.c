@@ -14,7 +14,7 @@ static void messages_are_applied_once_and_acked(fixture *f)
     assert_int_equal(process_stop(consumer), 0);
     assert_once_and_in_order(f->db, 3050);
     wait_until(broker_backlog(f->broker, s.consumer, s.topic) == 0);
-    assert_true(sql_bool(f->db, "SELECT count(DISTINCT xid) < 1500 FROM applied"));
+    assert_int_equal(sql_int(f->db, "SELECT count(DISTINCT xid) FROM applied"), 3050);
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.mark"), 0);
 }
 

@@ -1,7 +1,10 @@
 #include "desk.h"
 
-#include "consumer/housekeeper.h"
+#include "consumer/arrival.h"
+#include "consumer/position/registration.h"
+#include "consumer/setup.h"
 #include "core/store/row.h"
+#include "core/store/schema.h"
 
 static txbox_outcome count_call(txbox_tx *tx, const txbox_message *msg, void *user)
 {
@@ -15,8 +18,19 @@ static void desk_close(void *what)
     desk *d = what;
     for (size_t i = 0; i < d->count; i++)
         txbox_job_free(d->jobs[i]);
-    txbox_session_free(d->session);
+    if (d->group != NULL) {
+        txbox_group_free(d->group);
+        txbox_commons_destroy(&d->commons);
+        txbox_suspects_destroy(&d->suspects);
+    }
+    txbox_db_free(d->db);
     txbox_consumer_free(d->consumer);
+}
+
+/* They never left the desk's own list. */
+static void hand_back(void *user, txbox_job *const *jobs, size_t count)
+{
+    (void)user, (void)jobs, (void)count;
 }
 
 static void require(txbox_code rc, const txbox_error *err)
@@ -43,12 +57,19 @@ desk *desk_open_as(const char *name, test_db *db, const char *const *settings)
     txbox_error err;
     txbox_options *options = txbox_consumer_options(d->consumer);
     require(txbox_options_set(options, "database.url", db->url, &err), &err);
+    require(txbox_options_set(options, "outage.min_keys", "0", &err), &err);
     for (; settings != NULL && settings[0] != NULL; settings += 2)
         require(txbox_options_set(options, settings[0], settings[1], &err), &err);
     require(txbox_consumer_prepare(d->consumer, &err), &err);
-    d->session = txbox_session_new(d->consumer);
-    require(txbox_session_connect(d->session, NULL, &err), &err);
-    require(txbox_consumer_register(d->consumer, d->session->db, &err), &err);
+    txbox_settings *resolved = txbox_consumer_lane_settings(d->consumer);
+    d->db = txbox_db_new(resolved, "desk");
+    free(resolved);
+    require(txbox_schema_connect(d->db, &err), &err);
+    require(txbox_consumer_register(d->consumer, d->db, &err), &err);
+    d->consumer->instance_id = sql_text(db, "SELECT gen_random_uuid()");
+    txbox_suspects_init(&d->suspects, d->consumer);
+    txbox_commons_init(&d->commons, d->consumer, &d->suspects);
+    d->group = txbox_group_new(&d->commons, hand_back, NULL);
     return d;
 }
 
@@ -60,7 +81,7 @@ void desk_add_message(desk *d, txbox_message view)
     txbox_identity identity = {0};
     txbox_delivery delivery = {txbox_message_copy(&view), .partition = -1, .offset = -1};
     d->jobs[d->count++] =
-        txbox_job_from_delivery(d->consumer, d->session->settings, &identity, &delivery);
+        txbox_job_from_delivery(d->consumer, d->group->lane_settings, &identity, &delivery);
     txbox_identity_free(&identity);
 }
 
@@ -75,11 +96,13 @@ size_t desk_add_due(desk *d)
 {
     txbox_error err;
     PGresult *rows = NULL;
-    txbox_db *db = d->session->db;
-    require(txbox_session_connect(d->session, NULL, &err), &err);
-    require(txbox_db_query(db, &rows, &err, "SELECT number FROM txbox.due_parked($1, 0, 0, 0, 99)",
-                           (int64_t)d->consumer->owner),
-            &err);
+    txbox_db *db = d->db;
+    require(txbox_schema_connect(db, &err), &err);
+    require(
+        txbox_db_query(db, &rows, &err,
+                       "SELECT number FROM txbox.due_parked($1, gen_random_uuid(), 0, 0, 0, 99)",
+                       (int64_t)d->consumer->owner),
+        &err);
     txbox_array numbers = {0};
     for (int row = 0; row < PQntuples(rows); row++)
         txbox_array_add_bigint(&numbers, txbox_row_int(rows, row, 0));
@@ -87,33 +110,53 @@ size_t desk_add_due(desk *d)
 
     size_t before = d->count;
     txbox_job *jobs = NULL;
-    require(txbox_jobs_load(d->consumer, db, &numbers, 256, &jobs, &err), &err);
+    require(txbox_jobs_load(&d->suspects, db, &numbers, 256, &jobs, &err), &err);
     txbox_array_free(&numbers);
     for (; jobs != NULL; jobs = jobs->next)
         d->jobs[d->count++] = jobs;
     return d->count - before;
 }
 
-txbox_code desk_step(desk *d, txbox_batch *batch)
+static bool can_join(const desk *d, size_t index)
 {
+    const txbox_job *job = d->jobs[index], *last = d->jobs[index - 1];
+    bool continues_key =
+        txbox_job_shares_key(job, last) && (job->number == 0) == (last->number == 0);
+    for (size_t i = 0; i <= index; i++) {
+        if ((d->jobs[i]->group_max != 0 && d->jobs[i]->group_max <= index) ||
+            (i < index && !continues_key && txbox_job_shares_key(job, d->jobs[i])))
+            return false;
+    }
+    return job->handler == last->handler;
+}
+
+txbox_code desk_step(desk *d)
+{
+    size_t count = 1, left = 0;
+    while (count < d->count && can_join(d, count))
+        count++;
+    txbox_assignment *work = &d->group->work;
+    *work = (txbox_assignment){work->jobs, count, txbox_job_lane(d->consumer, d->jobs[0]), count};
+    memcpy(work->jobs, d->jobs, count * sizeof d->jobs[0]);
     txbox_error err;
-    *batch = (txbox_batch){d->jobs, d->count};
-    txbox_code rc = txbox_batch_run(batch, d->session, &err);
+    txbox_code rc = txbox_group_run(d->group, &err);
     if (rc != TXBOX_OK)
-        fprintf(stderr, "a batch failed: %s\n", err.text);
-    for (size_t i = 0; i < batch->settled; i++)
-        txbox_job_free(d->jobs[i]);
-    d->count -= batch->settled;
-    memmove(d->jobs, d->jobs + batch->settled, d->count * sizeof d->jobs[0]);
+        fprintf(stderr, "a group failed: %s\n", err.text);
+    for (size_t i = 0; i < d->count; i++) {
+        if (d->jobs[i]->state == TXBOX_JOB_SETTLED)
+            txbox_job_free(d->jobs[i]);
+        else
+            d->jobs[left++] = d->jobs[i];
+    }
+    d->count = left;
     return rc;
 }
 
 void desk_run(desk *d)
 {
     for (int failures = 0; d->count > 0;) {
-        txbox_batch batch;
-        if (desk_step(d, &batch) != TXBOX_OK && ++failures > 20)
-            fail_test("the batch keeps failing");
+        if (desk_step(d) != TXBOX_OK && ++failures > 30)
+            fail_test("the group keeps failing");
     }
 }
 

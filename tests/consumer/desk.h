@@ -1,8 +1,8 @@
 /* The consumer's core on the calling thread, with no broker, so that a test decides exactly which
- * messages share a transaction. The consumer is "billing", and the topic "orders". */
+ * messages go in a group. The consumer is "billing", and the topic "orders". */
 #pragma once
 
-#include "consumer/batch.h"
+#include "consumer/commit/group.h"
 #include "scene.h"
 #include "script.h"
 
@@ -10,7 +10,10 @@ enum { DESK_JOBS_MAX = 512 };
 
 typedef struct {
     txbox_consumer *consumer;
-    txbox_session *session;
+    txbox_db *db;
+    txbox_suspects suspects;
+    txbox_commons commons;
+    txbox_group *group;
     txbox_job *jobs[DESK_JOBS_MAX];
     size_t count;
     txbox_handler_fn handle; /* run_script, unless a test replaces it */
@@ -27,8 +30,9 @@ void desk_add_message(desk *d, txbox_message view);
 /* Adds the parked rows that are due, with their followers. Returns how many. */
 size_t desk_add_due(desk *d);
 
-/* One batch. The jobs that it does not settle stay. Safe on any thread. */
-txbox_code desk_step(desk *d, txbox_batch *batch);
+/* One group, of as many as can be in one. The jobs that it does not settle stay. Safe on any
+ * thread. */
+txbox_code desk_step(desk *d);
 
 /* Until all that were added are settled. */
 void desk_run(desk *d);

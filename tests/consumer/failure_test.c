@@ -96,7 +96,7 @@ static void the_deadline_bounds_sql_and_code_and_frees_the_backend(fixture *f)
     desk_add(d, "code", NULL, "sleep 1050");
     desk_add(d, "both", NULL, "sleep 1050\nquery SELECT 1");
     desk_run(d);
-    assert_parked(f->db, "queued:retrying:1:timeout,waited:retrying:1:timeout,"
+    assert_parked(f->db, "waited:retrying:1:timeout,queued:retrying:1:timeout,"
                          "code:retrying:1:timeout,both:retrying:1:timeout");
     assert_string_equal(applied_ids(f->db), "neighbour");
     wait_for_int(f->db, 0,
@@ -128,11 +128,12 @@ static txbox_outcome strand_once(txbox_tx *tx, const txbox_message *msg, void *u
 static void a_silent_network_spends_no_attempt_and_leaves_no_lock(fixture *f)
 {
     to_strand = proxy_to(f->db->url);
-    desk *d = desk_open(f->db, LIST("database.url", to_strand->url, "attempt.timeout", "1s"));
+    desk *d = desk_open(f->db, LIST("database.url", to_strand->url, "attempt.timeout", "1s",
+                                    "database.timeout", "1s"));
     d->handle = strand_once;
     desk_add(d, "1", "a", "");
     desk_run(d);
-    assert_true(d->calls >= 2);
+    assert_null(to_strand);
     assert_int_equal(sql_int(f->db, "SELECT attempt FROM applied"), 1);
 }
 
@@ -208,12 +209,12 @@ static void also_in_a_database_that_is_not_in_utf8(fixture *f)
     park_and_apply_any_bytes(db_migrate(db_create_encoded(f->db, "LATIN1")));
 }
 
-static void a_message_that_no_handler_takes_is_a_dead_letter(fixture *f)
+static void a_message_that_no_handler_takes_waits_for_one(fixture *f)
 {
     desk *d = desk_open(f->db, NULL);
     desk_add_message(d, (txbox_message){txbox_bytes_of("refunds"), .id = txbox_bytes_of("1")});
     desk_run(d);
-    assert_parked(f->db, "1:dead:0:no_handler");
+    assert_parked(f->db, "1:blocked:0:no_handler");
 }
 
 int main(void)
@@ -230,7 +231,7 @@ int main(void)
         database_test(a_dead_letter_can_let_its_key_go_on),
         database_test(any_bytes_can_be_parked_and_come_back_the_same),
         database_test(also_in_a_database_that_is_not_in_utf8),
-        database_test(a_message_that_no_handler_takes_is_a_dead_letter),
+        database_test(a_message_that_no_handler_takes_waits_for_one),
     };
     return run_fixture_tests(tests);
 }

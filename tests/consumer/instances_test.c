@@ -59,7 +59,7 @@ static void instances_share_the_keys_and_keep_order_as_they_come_and_go(fixture 
     wait_for_parked(f->db, ""); /* the relay unparks a message after sending it */
 }
 
-/* It is frozen inside a handler, holding the claim on a key's first message. */
+/* It is frozen inside a handler whose query has taken the claim on a key's first message. */
 static void a_frozen_owner_loses_its_locks_and_does_no_harm_when_it_thaws(fixture *f)
 {
     scene s = scene_set(f, 1);
@@ -67,7 +67,7 @@ static void a_frozen_owner_loses_its_locks_and_does_no_harm_when_it_thaws(fixtur
     fixture_set(f, "TXBOX_ATTEMPT_TIMEOUT", "3s");
     fixture_set(f, "TXBOX_BROKER_TIMEOUT", "4s");
     test_process *old = scene_start(&s, "old");
-    scene_publish(&s, .id = "0", .key = "k0", .body = textf("await %s", gate));
+    scene_publish(&s, .id = "0", .key = "k0", .body = textf("query SELECT 1\nawait %s", gate));
     scene_send(&s, 1, 99, 5, "");
     broker_flush(f->broker);
     gate_wait_for_handler(gate);
@@ -92,6 +92,7 @@ static void two_instances_work_through_pgbouncer(fixture *f)
     test_server *pooler = server_start(
         "pgbouncer", LIST("--in-front-of", shared_postgres_url(), "--set", "default_pool_size=3"));
     fixture_set(f, "TXBOX_DATABASE_URL", url_with_port(f->db->url, url_port(pooler->url)));
+    fixture_set(f, "TXBOX_OUTAGE_MIN_KEYS", "0");
     scene_start(&s, "one");
     scene_start(&s, "two");
     scene_send(&s, 0, 500, 20, "exec SET app.tenant = 'x'");

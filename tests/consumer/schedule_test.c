@@ -1,6 +1,5 @@
-/* The schedule, under a seeded mix of arrivals, partial batches, retries, spills and rebalances. */
-#include "consumer/ruling.h"
-#include "consumer/schedule.h"
+/* The schedule, under a seeded mix of arrivals, partial groups, retries, spills and rebalances. */
+#include "consumer/dispatch/schedule.h"
 #include "support/test.h"
 
 enum { KEYS = 12, HANDLERS = 3, WORKERS = 2, SLOTS = HANDLERS * WORKERS + 1, STEPS = 20000 };
@@ -9,7 +8,7 @@ enum { KEYS = 12, HANDLERS = 3, WORKERS = 2, SLOTS = HANDLERS * WORKERS + 1, STE
 typedef struct {
     txbox_consumer *consumer;
     txbox_schedule *schedule;
-    txbox_batch batches[SLOTS];
+    txbox_assignment groups[SLOTS];
     int64_t sent[KEYS], settled[KEYS];
     int holder[KEYS]; /* a slot, from 1 */
     unsigned seed;
@@ -28,6 +27,7 @@ static void deliver(world *w)
     assert_non_null(job);
     job->message = txbox_message_copy(&(txbox_message){0});
     job->key_hash = (int64_t)key + 1;
+    job->group_max = roll(w, 10) == 0 ? roll(w, 4) : 0;
     job->digest = w->sent[key]++;
     job->handler = w->consumer->handlers[(key + (size_t)job->digest / 3) % HANDLERS];
     txbox_schedule_add_fresh(w->schedule, job, w->now_ms);
@@ -35,51 +35,62 @@ static void deliver(world *w)
 
 static void take(world *w, int slot)
 {
-    txbox_batch *batch = &w->batches[slot];
-    if (!txbox_schedule_take(w->schedule, batch, w->now_ms))
+    txbox_assignment *group = &w->groups[slot];
+    if (!txbox_schedule_take(w->schedule, group, w->now_ms))
         return;
-    assert_in_range(txbox_schedule_busy_workers(w->schedule, batch->lane), 1, WORKERS);
-    for (size_t i = 0; i < batch->count; i++) {
-        const txbox_job *job = batch->jobs[i];
+    assert_in_range(txbox_schedule_limits(w->schedule, group->lane)->busy, 1, WORKERS);
+    for (size_t i = 0; i < group->count; i++) {
+        const txbox_job *job = group->jobs[i];
         int *holder = &w->holder[job->key_hash - 1];
         assert_true(*holder == 0 || *holder == slot + 1);
-        assert_true(job->spills || job->handler->index == batch->lane);
+        assert_true(group->lane == HANDLERS || job->handler->index == group->lane);
+        assert_true(group->lane == HANDLERS || job->group_max == 0 ||
+                    group->count <= job->group_max);
         *holder = slot + 1;
     }
 }
 
-static void finish(world *w, txbox_batch *batch)
+/* True if the rest of its key is to wait. */
+static bool settle(world *w, txbox_job *job)
 {
-    batch->settled = roll(w, 4) == 0 ? roll(w, batch->count) : batch->count;
-    batch->was_quick = true;
-    for (size_t i = 0, resting_key = 0; i < batch->count; i++) {
-        txbox_job *job = batch->jobs[i];
-        job->fate = (size_t)job->key_hash == resting_key ? TXBOX_FATE_PUT_BACK : TXBOX_FATE_APPLIED;
-        if (job->fate == TXBOX_FATE_APPLIED && i < batch->settled && roll(w, 20) == 0) {
-            txbox_job_rule(job, &(txbox_settings){0},
-                           &(txbox_conclusion){TXBOX_POSTPONE, .delay_ms = 30});
-            job->fate = TXBOX_FATE_SET_BACK;
-            resting_key = (size_t)job->key_hash;
-        }
-        int64_t *settled = &w->settled[job->key_hash - 1];
+    int64_t *settled = &w->settled[job->key_hash - 1];
+    assert_true(job->digest <= *settled); /* a repeat at worst, and never a gap */
+    *settled += job->digest == *settled;
+    job->state = TXBOX_JOB_SETTLED;
+    job->result = roll(w, 20) == 0 ? TXBOX_RESULT_FAILED : TXBOX_RESULT_APPLIED;
+    if (job->result == TXBOX_RESULT_APPLIED)
+        return false;
+    txbox_job_fail(job, &(txbox_failure){TXBOX_FAILURE_POSTPONE, .least_delay_ms = 30});
+    txbox_failure_decide(job->failure, &(txbox_settings){0}, 0, 0);
+    return true;
+}
+
+static void finish(world *w, txbox_assignment *group)
+{
+    size_t reached = roll(w, 4) == 0 ? roll(w, group->count) : group->count;
+    int64_t waiting_key = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        txbox_job *job = group->jobs[i];
         w->holder[job->key_hash - 1] = 0;
-        if (i < batch->settled && job->fate != TXBOX_FATE_PUT_BACK) {
-            assert_true(job->digest <= *settled); /* a repeat at worst, and never a gap */
-            *settled += job->digest == *settled;
-        }
+        if (i < reached && job->key_hash != waiting_key && settle(w, job))
+            waiting_key = job->key_hash;
     }
     txbox_job *finished = NULL;
-    txbox_schedule_finish(w->schedule, batch, NULL, &finished, w->now_ms);
+    size_t early = roll(w, group->count);
+    txbox_schedule_return(w->schedule, group->jobs + early, group->count - early, &finished,
+                          w->now_ms);
+    txbox_schedule_return(w->schedule, group->jobs, early, &finished, w->now_ms);
+    txbox_schedule_finish(w->schedule, group, w->now_ms);
     txbox_jobs_free(finished);
-    batch->count = 0;
+    group->count = 0;
 }
 
 static void work(world *w)
 {
     txbox_schedule_wake(w->schedule, ++w->now_ms);
     int slot = (int)roll(w, SLOTS);
-    if (w->batches[slot].count > 0)
-        finish(w, &w->batches[slot]);
+    if (w->groups[slot].count > 0)
+        finish(w, &w->groups[slot]);
     else
         take(w, slot);
 }
@@ -109,9 +120,9 @@ static void keys_keep_their_order_and_lanes_their_limits(fixture *f)
             txbox_consumer_on(w.consumer, textf("topic%d", i), NULL, NULL);
         w.schedule = txbox_schedule_new(w.consumer);
         for (size_t lane = 0; lane <= HANDLERS; lane++)
-            txbox_schedule_limit(w.schedule, lane, WORKERS, 8);
+            *txbox_schedule_limits(w.schedule, lane) = (txbox_lane_limits){WORKERS, 8};
         for (int slot = 0; slot < SLOTS; slot++)
-            w.batches[slot].jobs = test_memory(TXBOX_BATCH_MAX * sizeof(txbox_job *));
+            w.groups[slot].jobs = test_memory(TXBOX_GROUP_MAX * sizeof(txbox_job *));
 
         for (int i = 0; i < STEPS; i++)
             step(&w);

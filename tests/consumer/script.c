@@ -62,6 +62,11 @@ static txbox_call_outcome touch_as_call(txbox_call *call, void *path)
     return TXBOX_CALL_SUCCESS;
 }
 
+static bool is_fixed(txbox_tx *tx, const char *name)
+{
+    return txbox_rows_count(txbox_query(tx, "SELECT FROM fixed WHERE name = $1", name)) > 0;
+}
+
 static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char *word,
                               const char *rest)
 {
@@ -70,15 +75,18 @@ static txbox_outcome run_line(txbox_tx *tx, const txbox_message *msg, const char
         txbox_exec(tx, rest);
     else if (strcmp(word, "query") == 0)
         txbox_query(tx, rest);
+    else if (strcmp(word, "read") == 0)
+        txbox_read(tx, rest);
     else if (strcmp(word, "retry") == 0 && txbox_attempt(tx) <= number)
         return txbox_retry(tx, "attempt %d", (int)txbox_attempt(tx));
     else if (strcmp(word, "after") == 0 && txbox_attempt(tx) == 1)
         return txbox_retry_after(tx, number, "too many requests");
     else if (strcmp(word, "reject") == 0)
         return txbox_reject(tx, "%s", rest);
-    else if (strcmp(word, "until") == 0 &&
-             txbox_rows_count(txbox_query(tx, "SELECT FROM fixed WHERE name = $1", rest)) == 0)
+    else if (strcmp(word, "until") == 0 && !is_fixed(tx, rest))
         return txbox_reject(tx, "not fixed yet");
+    else if (strcmp(word, "retry_until") == 0 && !is_fixed(tx, rest))
+        return txbox_retry(tx, "not fixed yet");
     else if (strcmp(word, "postpone") == 0)
         return txbox_postpone(tx, 1, "not yet");
     else if (strcmp(word, "down") == 0)
@@ -143,4 +151,12 @@ txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user)
                txbox_message_id(msg), txbox_bytea(key, key_size), txbox_message_type(msg),
                txbox_bytea(payload, size), txbox_attempt(tx), (const char *)user);
     return TXBOX_DONE;
+}
+
+txbox_outcome run_scripts(txbox_tx *tx, const txbox_message *const *msgs, size_t count, void *user)
+{
+    txbox_outcome outcome = TXBOX_DONE;
+    for (size_t i = 0; i < count && outcome == TXBOX_DONE; i++)
+        outcome = run_script(tx, msgs[i], user);
+    return outcome;
 }

@@ -1,11 +1,12 @@
 /* A handler that does what its message's lines say, and then records the message in `applied`.
  * Any other line is ignored.
  *
- *   exec SQL, query SQL   runs it
+ *   exec SQL, query SQL   runs it; so does read SQL
  *   retry N               retries the first N attempts
  *   after MS              retries the first attempt, with that Retry-After
  *   reject TEXT           rejects
  *   until NAME            rejects unless the table `fixed` has that name
+ *   retry_until NAME      retries unless it has
  *   postpone, down        postpones, or says that something is unavailable
  *   sleep MS              sleeps
  *   await PATH            creates PATH.reached, and waits for PATH to exist
@@ -25,6 +26,9 @@
 
 /* `user` is the instance's name, or NULL. */
 txbox_outcome run_script(txbox_tx *tx, const txbox_message *msg, void *user);
+
+/* A batch handler that runs each message's script in turn. */
+txbox_outcome run_scripts(txbox_tx *tx, const txbox_message *const *msgs, size_t count, void *user);
 
 /* An identify callback, for the lines `id ID`, `key KEY` and `type TYPE`. If `mode` is "broken",
  * `identify segv` and the like go wrong in it. */

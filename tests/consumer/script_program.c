@@ -1,12 +1,13 @@
 /* The consumer $CONSUMER, which runs scripts on $TOPIC and, as the handler "other", on
  * $OTHER_TOPIC. $IDENTIFY is the mode of its identify callback, if it has one. With $CALLS it has
  * the dependency "files". With $CRASH_REPORT its own handler of SIGBUS waits for that path to
- * exist. */
+ * exist. On $TOPIC it takes batches with $BATCHES, and with $TYPES only the types in that list. */
 #include "script.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static const char *crash_report;
@@ -21,12 +22,25 @@ static void report_crash(int number)
     _exit(128 + number);
 }
 
+static void handle_topic(txbox_consumer *consumer, const char *topic, char *instance)
+{
+    char *types = getenv("TYPES");
+    if (types != NULL) {
+        while (types != NULL)
+            txbox_consumer_on_type(consumer, topic, strsep(&types, " "), run_script, instance);
+        return;
+    }
+    txbox_handler_set_name(getenv("BATCHES") != NULL
+                               ? txbox_consumer_on_batch(consumer, topic, run_scripts, instance)
+                               : txbox_consumer_on(consumer, topic, run_script, instance),
+                           "main");
+}
+
 int main(int argc, char **argv)
 {
     char *instance = getenv("TXBOX_INSTANCE_NAME");
     txbox_consumer *consumer = txbox_consumer_new(getenv("CONSUMER"));
-    txbox_handler_set_name(txbox_consumer_on(consumer, getenv("TOPIC"), run_script, instance),
-                           "main");
+    handle_topic(consumer, getenv("TOPIC"), instance);
     if (getenv("OTHER_TOPIC") != NULL)
         txbox_handler_set_name(
             txbox_consumer_on(consumer, getenv("OTHER_TOPIC"), run_script, instance), "other");

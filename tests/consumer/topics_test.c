@@ -107,23 +107,14 @@ static void one_id_on_two_topics_is_applied_once_on_each(fixture *f)
     assert_int_equal(process_stop(consumer), 0);
 }
 
-static void one_statement_claims_and_gives_back_by_topic(fixture *f)
-{
-    const char *claim =
-        "SELECT string_agg(n || ':' || is_conflict, ' ') FROM txbox.claim_ids(" BILLING
-        ", '{b,a,b,a,a}', '{7,7,7,7,8}', '{1,2,1,1,1}', false)";
-    assert_string_equal(sql_text(f->db, "%s", claim), "3:false 4:true");
-    sql(f->db, "SELECT txbox.unclaim_ids(" BILLING ", '{b}', '{7}', '{0}')");
-    assert_string_equal(sql_text(f->db, "%s", claim), "2:false 3:false 4:false 5:false");
-}
-
 static void each_topic_has_its_own_conflicts_trace_and_expiry(fixture *f)
 {
     shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
     assert_int_equal(deliver(s, "orders", "7", "reject")->fate, TXBOX_TEST_DEAD);
     assert_int_equal(deliver(s, "refunds", "7", "other bytes")->fate, TXBOX_TEST_APPLIED);
     assert_string_equal(traced(f, "7"), "orders parked, refunds applied");
-    sql(f->db, "SELECT txbox.mark_degraded(" BILLING ", 'refunds', '7')");
+    sql(f->db, "UPDATE txbox.claim SET degraded = true WHERE scope = txbox.topic_scope(" BILLING
+               ", 'refunds')");
     assert_string_equal(
         sql_text(f->db, "SELECT string_agg(topic, ',') FROM txbox.consumed WHERE degraded"),
         "refunds");
@@ -360,7 +351,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         broker_test(one_id_on_two_topics_is_applied_once_on_each),
-        database_test(one_statement_claims_and_gives_back_by_topic),
         database_test(each_topic_has_its_own_conflicts_trace_and_expiry),
         database_test(a_purged_letter_is_imported_again_beside_its_namesake),
         database_test(each_topic_has_its_own_keys_and_calls),

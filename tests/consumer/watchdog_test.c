@@ -1,6 +1,7 @@
 /* What a process does between a fatal signal or an overdue handler and its end. */
 #include "scene.h"
 
+#include <glob.h>
 #include <unistd.h>
 
 static scene set_scene(fixture *f)
@@ -11,11 +12,13 @@ static scene set_scene(fixture *f)
     return s;
 }
 
-/* Returns the gate at which its handler waits before it does `then`. */
+/* Returns the gate at which its handler waits before it does `then`. It comes to the gate again
+ * once that is open. */
 static const char *hold_in_handler(const scene *s, const char *id, const char *then)
 {
     const char *gate = gate_new();
-    scene_publish(s, .id = id, .key = id, .body = textf("await %s\n%s", gate, then));
+    scene_publish(s, .id = id, .key = id,
+                  .body = textf("await %1$s\nawait %1$s\n%2$s", gate, then));
     gate_wait_for_handler(gate);
     return gate;
 }
@@ -38,11 +41,31 @@ static void crash_and_wait_for_the_record(const scene *s, int number)
     wait_for_int(s->f->db, 1, BACKENDS "wait_event = 'advisory'");
 }
 
-/* A transaction ends whether its worker commits or halts. */
-static void wait_for_one_open_transaction(fixture *f)
+static bool has_a_running_thread(const test_process *process)
 {
-    wait_until(sql_int(f->db, BACKENDS "application_name = 'txbox worker' AND state <> 'idle'") <=
-               1);
+    glob_t paths = {0};
+    bool has_one = false;
+    glob(textf("/proc/%d/task/*/stat", process_id(process)), 0, NULL, &paths);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        char line[128] = "";
+        FILE *file = fopen(paths.gl_pathv[i], "re"); /* a thread may have ended since */
+        if (file != NULL) {
+            has_one |= fgets(line, sizeof line, file) != NULL && strstr(line, ") R ") != NULL;
+            fclose(file);
+        }
+    }
+    globfree(&paths);
+    return has_one;
+}
+
+/* Until its worker has either committed or halted. */
+static void let_handler_return(fixture *f, const test_process *consumer, const char *gate)
+{
+    gate_open(gate);
+    gate_wait_for_handler(gate);
+    wait_until(!has_a_running_thread(consumer) &&
+               sql_int(f->db, BACKENDS "application_name LIKE 'txbox%%' AND state = 'active'"
+                                       " AND wait_event IS DISTINCT FROM 'advisory'") == 0);
 }
 
 static void nothing_is_committed_acked_or_called_after_a_segfault(fixture *f)
@@ -78,8 +101,7 @@ static void nothing_commits_after_any_fatal_signal(fixture *f)
         test_process *consumer = scene_start(&s, "one");
         const char *writer = hold_in_handler(&s, "writer", "");
         crash_and_wait_for_the_record(&s, signals[i]);
-        gate_open(writer);
-        wait_for_one_open_transaction(f);
+        let_handler_return(f, consumer, writer);
 
         sql(f->db, "SELECT pg_advisory_unlock(1)");
         assert_int_equal(process_wait(consumer), 128 + signals[i]);
@@ -98,8 +120,7 @@ static void nothing_commits_while_a_fault_on_another_thread_is_reported(fixture 
     const char *writer = hold_in_handler(&s, "writer", "");
     scene_publish(&s, .id = "poison", .key = "p", .body = textf("raise_elsewhere %d", SIGBUS));
     process_wait_for_log(consumer, "reporting a crash");
-    gate_open(writer);
-    wait_for_one_open_transaction(f);
+    let_handler_return(f, consumer, writer);
 
     gate_open(report);
     assert_int_equal(process_wait(consumer), 128 + SIGBUS);

@@ -186,11 +186,9 @@ static void a_purged_letter_can_be_imported_again_once(fixture *f)
 
 static const char *redeliver_original(fixture *f)
 {
-    return sql_text(
-        f->db,
-        "SELECT CASE WHEN is_conflict THEN 'conflict' ELSE 'duplicate' END FROM"
-        " txbox.claim_ids(txbox.owner_id('consumer', 'billing'), '{t}', '{a}', '{%ld}', true)",
-        txbox_digest(txbox_bytes_of("x")));
+    return sql_text(f->db,
+                    "SELECT txbox.claim_one(txbox.owner_id('consumer', 'billing'), 't', 'a', %ld)",
+                    txbox_digest(txbox_bytes_of("x")));
 }
 
 static void the_original_of_an_edited_letter_stays_a_duplicate(fixture *f)

@@ -10,7 +10,7 @@ static test_process *start_billing(fixture *f, const shop *s)
 {
     const char *program = TXBOX_TEST_PROGRAMS "/dlq_billing_program";
     return start_program(f, program, s->name, s->topic, "--retry-max-attempts", "2",
-                         "--retry-delay", "10ms");
+                         "--retry-delay", "10ms", "--outage-min-keys", "0");
 }
 
 static shop open_shop(fixture *f)

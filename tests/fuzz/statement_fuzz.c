@@ -1,5 +1,5 @@
 /* The input as a handler's SQL, and as a comment in front of a COMMIT. */
-#include "consumer/statement.h"
+#include "consumer/model/statement.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <ctype.h>

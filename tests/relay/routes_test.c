@@ -248,8 +248,8 @@ static void trace_follows_a_message_to_its_handler(fixture *f)
     assert_string_equal(trace(f, "stuck"), "default parked blocked");
     assert_contains(txbox_output(f, "trace", "stuck"), "unroutable");
 
-    sql(f->db, "SELECT txbox.claim_ids(txbox.owner_id('consumer', 'billing'), '{orders}', "
-               "'{good}', '{0}', false)");
+    sql(f->db,
+        "SELECT txbox.claim_one(txbox.owner_id('consumer', 'billing'), 'orders', 'good', 0)");
     assert_string_equal(trace(f, "good"), "default published, billing applied");
     assert_contains(txbox_output(f, "trace", "good", "--json"), "\"state\":\"applied\"");
     assert_int_equal(run_txbox(f, "trace", "unknown").code, 5);

@@ -1,13 +1,40 @@
 /* A consumer whose handler calls an HTTP service, as the words in each payload direct.
- * Variables: CONSUMER, TOPIC, SERVICE_URL; optionally IDEMPOTENT, FALLBACK, CRASHES, OTHER_TOPIC.
+ * Variables: CONSUMER, TOPIC, SERVICE_URL; optionally IDEMPOTENT, FALLBACK, CRASHES, FREEZES,
+ * THREADS_RUN_OUT, SECOND_TOPIC (whose handler calls too) and OTHER_TOPIC (whose handler does not).
  */
 #include <txbox.h>
 
 #include <curl/curl.h>
+#include <errno.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static atomic_bool has_handled;
+
+static void report(const char *line)
+{
+    puts(line);
+    fflush(stdout);
+}
+
+int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument);
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument);
+
+/* Only txbox's own threads come through here. A real limit does not bind root. */
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument)
+{
+    if (!has_handled || getenv("THREADS_RUN_OUT") == NULL)
+        return __real_pthread_create(thread, attributes, run, argument);
+    report("a thread was refused");
+    return EAGAIN;
+}
 
 static bool says(const txbox_message *msg, const char *word)
 {
@@ -103,8 +130,17 @@ static txbox_outcome with_a_call(txbox_tx *tx, const txbox_message *msg, void *u
 {
     if (says(msg, "local"))
         return without_calling(tx, msg, user);
+    has_handled = true;
     if (says(msg, "bad_sql"))
         txbox_exec(tx, "SELECT 1 / 0");
+    if (says(msg, "read_first"))
+        txbox_read(tx, "SELECT kind FROM fault");
+    if (says(msg, "lock_first"))
+        txbox_query(tx, "SELECT kind FROM fault FOR SHARE");
+    if (getenv("FREEZES")) {
+        report("freezing before the call");
+        raise(SIGSTOP);
+    }
     txbox_request request = {.name = "post",
                              .run = post,
                              .argument = (void *)msg,
@@ -113,10 +149,14 @@ static txbox_outcome with_a_call(txbox_tx *tx, const txbox_message *msg, void *u
     const txbox_reply *reply = txbox_dependency_call(tx, "service", &request);
     for (int i = 0; i < 3 && reply == NULL; i++) /* a second layer of retries must do nothing */
         reply = txbox_dependency_call(tx, "service", &request);
+    if (getenv("FREEZES"))
+        report("past the call");
     if (reply == NULL)
         return apply(tx, msg, "ignored the failure");
 
     crash_if(msg, "crash_after");
+    if (says(msg, "fail_after_call"))
+        txbox_exec(tx, "SELECT 1 / 0");
     if (says(msg, "retry_after_call") && txbox_attempt(tx) < 3)
         return txbox_retry(tx, "not yet");
     return apply(tx, msg, reply->is_refusal ? "refused" : reply->data);
@@ -133,6 +173,8 @@ int main(int argc, char **argv)
     txbox_handler_set_toll(handler, toll_of);
     if (getenv("FALLBACK"))
         txbox_handler_set_fallback(handler, in_its_place);
+    if (getenv("SECOND_TOPIC"))
+        txbox_consumer_on(consumer, getenv("SECOND_TOPIC"), with_a_call, NULL);
     if (getenv("OTHER_TOPIC"))
         txbox_consumer_on(consumer, getenv("OTHER_TOPIC"), without_calling, NULL);
     int status = txbox_consumer_main(consumer, argc, argv);

@@ -23,10 +23,12 @@ static void assert_applied_with(scene *s, const char *reply, int calls)
 /* Returns the process that takes over. */
 static test_process *crash_at(scene *s, const char *point)
 {
-    fixture crashing = *s->f, *steady = s->f;
-    fixture_set(s->f = &crashing, "CRASHES", "1");
-    test_process *doomed = start_caller(s);
-    s->f = steady;
+    /* With a replay waiting, it may die before the broker has seen it. */
+    fixture crashing = *s->f;
+    fixture_set(&crashing, "CRASHES", "1");
+    test_process *doomed =
+        point != NULL ? start_caller_with(s, "CRASHES")
+                      : start_program(&crashing, TXBOX_TEST_PROGRAMS "/resilience_caller_program");
     if (point != NULL)
         send_messages(s, "m", 1, 1, point);
     assert_int_equal(process_wait(doomed), 128 + SIGKILL);
@@ -63,6 +65,7 @@ static void a_lost_reply_rests_in_doubt_until_it_is_overridden(fixture *f)
 static void a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call(fixture *f)
 {
     scene *s = new_scene(f);
+    fixture_set(f, "TXBOX_CALL_TIMEOUT", "2s"); /* until then, the call may be in flight */
     test_process *caller = crash_at(s, "crash_during");
     wait_for_doubts(s, 1);
     assert_int_equal(s->call_count, 1);
@@ -79,8 +82,8 @@ static void a_crash_in_mid_call_is_in_doubt_and_an_override_allows_one_call(fixt
 static void leave_a_call_in_doubt(scene *s, const char *id)
 {
     sql(s->f->db,
-        "INSERT INTO txbox.call (owner, topic, id, key, xact, dependency, name) VALUES ("
-        "txbox.owner_id('consumer', '%s'), '%s', '%s', gen_random_uuid(), pg_current_xact_id(), "
+        "INSERT INTO txbox.call (owner, topic, id, key, dependency, name) VALUES ("
+        "txbox.owner_id('consumer', '%s'), '%s', '%s', gen_random_uuid(), "
         "'service', 'refund')",
         s->consumer, s->topic, id);
 }
@@ -208,17 +211,6 @@ static void calls_work_with_only_the_rights_of_a_consumer(fixture *f)
     assert_calls_work_at(s, url_with_user(f->db->url, role));
 }
 
-static void an_attempt_whose_transaction_has_ended_cannot_begin_a_call(fixture *f)
-{
-    const char *ended = sql_text(f->db, "SELECT pg_current_xact_id()");
-    assert_contains(sql_error(f->db,
-                              "SELECT txbox.begin_call(1, 't', 'm', gen_random_uuid(), 'service',"
-                              " 'post', '%s', true)",
-                              ended),
-                    "40001");
-    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call"), 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,7 +225,6 @@ int main(void)
         rabbitmq_test(calls_work_through_pgbouncer),
         rabbitmq_test(calls_work_with_only_the_rights_of_a_consumer),
         rabbitmq_test(a_silent_database_in_mid_call_is_neither_a_hang_nor_a_timeout),
-        database_test(an_attempt_whose_transaction_has_ended_cannot_begin_a_call),
     };
     return run_fixture_tests(tests);
 }

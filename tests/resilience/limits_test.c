@@ -75,7 +75,7 @@ static void instances_at_once_keep_to_a_global_rate(fixture *f)
     fixture_set(f, "TXBOX_LIMIT_BURST", "2");
     fixture_set(f, "TXBOX_LIMIT_GLOBAL", "true");
     test_process *first = start_caller(s), *second = start_caller(s);
-    wait_until(http_get(s->metrics_port, "/readyz").status == 200);
+    wait_until_ready(s);
     int64_t since_ms = now_ms();
     send_messages(s, "m", 40, 20, "order");
     wait_for_applied(s, 40);

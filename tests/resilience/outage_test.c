@@ -153,7 +153,7 @@ static void a_bad_timeout_frees_every_permit_and_can_be_rolled_back(fixture *f)
     wait_until(s->calls[s->call_count - 1].time_left_ms > 100);
     s->holds = false;
     wait_for_applied(s, 8);
-    assert_workers_within(s, caller, 4 + 1); /* one more may serve messages with no handler */
+    assert_workers_within(caller, 4 + 1); /* one more may serve messages with no handler */
     assert_nothing_was_spent(s);
     stop_caller(s, caller);
 }
@@ -218,6 +218,7 @@ static void a_handlers_fallback_follows_its_last_retry_or_its_open_circuit(fixtu
     fixture_set(f, "FALLBACK", "1");
     fixture_set(f, "TXBOX_RETRY_MAX_ATTEMPTS", "2");
     fixture_set(f, "TXBOX_BREAKER_COUNTS_RETRIES", "true");
+    fixture_set(f, "TXBOX_OUTAGE_MIN_KEYS", "0");
     fixture_set(f, "TXBOX_BREAKER_OPEN_FOR", "1h");
     sql(f->db, "INSERT INTO fault VALUES ('sql')");
     test_process *caller = start_caller(s);

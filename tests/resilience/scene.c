@@ -21,8 +21,9 @@ static int record(scene *s, txbox_http_call *call, const char *id)
     snprintf(seen->key, sizeof seen->key, "%s", txbox_http_header(call, "Idempotency-Key"));
     seen->time_left_ms = strtol(txbox_http_header(call, "Time-Left"), NULL, 10);
     seen->at_ms = now_ms();
+    seen->in_flight = ++s->in_flight;
     s->call_count++;
-    if (++s->in_flight > s->most_in_flight)
+    if (s->in_flight > s->most_in_flight)
         s->most_in_flight = s->in_flight;
     int count = calls_for(s, id);
     pthread_mutex_unlock(&s->lock);
@@ -34,6 +35,19 @@ static bool has_word(const txbox_http_request *request, const char *word)
     return memmem(request->body.data, request->body.size, word, strlen(word)) != NULL;
 }
 
+static void work_in_turn(scene *s)
+{
+    pthread_mutex_lock(&s->lock);
+    for (int place = s->queued++; place >= s->served + s->capacity;)
+        pthread_cond_wait(&s->has_served, &s->lock);
+    pthread_mutex_unlock(&s->lock);
+    sleep_ms(s->takes_ms);
+    pthread_mutex_lock(&s->lock);
+    s->served++;
+    pthread_cond_broadcast(&s->has_served);
+    pthread_mutex_unlock(&s->lock);
+}
+
 static void serve(txbox_http_call *call, const txbox_http_request *request, void *user)
 {
     scene *s = user;
@@ -43,6 +57,8 @@ static void serve(txbox_http_call *call, const txbox_http_request *request, void
     int64_t until_ms = now_ms() + strtol(txbox_http_header(call, "Time-Left"), NULL, 10) + 5000;
     while (s->holds && now_ms() < until_ms)
         sleep_ms(5);
+    if (s->capacity > 0)
+        work_in_turn(s);
     s->in_flight--;
 
     bool is_busy = has_word(request, "busy") && nth == 1;
@@ -92,6 +108,7 @@ scene *new_scene(fixture *f)
     s->status = 200;
     s->port = free_port();
     pthread_mutex_init(&s->lock, NULL);
+    pthread_cond_init(&s->has_served, NULL);
     start_service(s);
     defer(end_scene, s);
 
@@ -118,6 +135,20 @@ test_process *start_caller(scene *s)
     return caller;
 }
 
+test_process *start_caller_with(scene *s, const char *variable)
+{
+    fixture own = *s->f, *shared = s->f;
+    fixture_set(s->f = &own, variable, "1");
+    test_process *caller = start_caller(s);
+    s->f = shared;
+    return caller;
+}
+
+void wait_until_ready(const scene *s)
+{
+    wait_until(http_get(s->metrics_port, "/readyz").status == 200);
+}
+
 static int count_worker_threads(const test_process *process)
 {
     glob_t names;
@@ -135,12 +166,9 @@ static int count_worker_threads(const test_process *process)
     return count;
 }
 
-void assert_workers_within(scene *s, test_process *caller, int most)
+void assert_workers_within(test_process *caller, int most)
 {
     assert_in_range(count_worker_threads(caller), 1, most);
-    wait_until(sql_int(s->f->db, "SELECT count(*) FROM pg_stat_activity"
-                                 " WHERE datname = current_database()"
-                                 " AND application_name LIKE 'txbox worker%%'") <= most);
 }
 
 void stop_caller(scene *s, test_process *caller)

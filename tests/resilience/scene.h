@@ -7,11 +7,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { CALLS_MAX = 2000 };
+enum { CALLS_MAX = 4000 };
 
 typedef struct {
     char id[32], key[40];
     int64_t at_ms, time_left_ms;
+    int in_flight; /* when it came, with itself */
 } seen_call;
 
 typedef struct {
@@ -24,6 +25,11 @@ typedef struct {
     atomic_int status;
     atomic_bool holds; /* no reply until this is cleared */
     atomic_int in_flight, most_in_flight;
+
+    /* With a capacity, it serves that many at once, each for `takes_ms`. The rest queue. */
+    atomic_int capacity, takes_ms;
+    int queued, served;
+    pthread_cond_t has_served;
 
     int port;
     txbox_http_server *server;
@@ -41,9 +47,11 @@ void start_service(scene *s);
 void stop_service(scene *s);
 
 test_process *start_caller(scene *s);
+/* The same with one more variable, which later processes do not get. */
+test_process *start_caller_with(scene *s, const char *variable);
+void wait_until_ready(const scene *s);
 
-/* Both threads and connections. */
-void assert_workers_within(scene *s, test_process *caller, int most);
+void assert_workers_within(test_process *caller, int most);
 
 /* Must exit cleanly with no permit held and no connection left, having applied keys in order. */
 void stop_caller(scene *s, test_process *caller);

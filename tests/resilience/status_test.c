@@ -1,5 +1,5 @@
 /* What a call's function is given to work with, and the bound on what a gate remembers. */
-#include "consumer/guard/call.h"
+#include "consumer/attempt/call.h"
 #include "core/base/clock.h"
 #include "support/test.h"
 

@@ -1,0 +1,83 @@
+#include "consumer/attempt/call.h"
+
+#include "core/base/clock.h"
+#include "core/base/memory.h"
+#include "core/resilience/retry_after.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void txbox_call_init(txbox_call *call, txbox_tx *tx, txbox_dependency *dependency,
+                     const txbox_request *request)
+{
+    *call = (txbox_call){.tx = tx, .dependency = dependency, .request = request};
+    pthread_mutex_lock(&dependency->gate.lock);
+    txbox_settings_refresh(&dependency->settings);
+    call->settings = dependency->settings;
+    pthread_mutex_unlock(&dependency->gate.lock);
+    if (tx->host->consumer->test.is_rehearsing)
+        call->settings.limit_rate = 0;
+}
+
+txbox_call_outcome txbox_call_run(txbox_call *call, txbox_call_fn run, void *argument,
+                                  int64_t time_ms)
+{
+    call->deadline_ms = txbox_now_ms() + time_ms;
+    call->reply = txbox_bytes_of("");
+    txbox_tx_watch(call->tx);
+    txbox_call_outcome outcome = run(call, argument);
+    txbox_tx_unwatch(call->tx);
+    if (outcome >= TXBOX_CALL_SUCCESS && outcome <= TXBOX_CALL_UNKNOWN)
+        return outcome;
+    return txbox_call_explain(call, TXBOX_CALL_UNKNOWN,
+                              "the call returned %d, which is no txbox_call_outcome", (int)outcome);
+}
+
+const char *txbox_call_key(const txbox_call *call)
+{
+    return call->key;
+}
+
+int64_t txbox_call_time_left_ms(const txbox_call *call)
+{
+    int64_t left_ms = call->deadline_ms - txbox_now_ms();
+    return MAX(left_ms, 1);
+}
+
+int64_t txbox_call_deadline_unix_ms(const txbox_call *call)
+{
+    return txbox_wall_us() / 1000 + txbox_call_time_left_ms(call);
+}
+
+/* The header takes eight digits, which is more than the longest `call.timeout`. */
+const char *txbox_call_grpc_timeout(txbox_call *call)
+{
+    snprintf(call->grpc_timeout, sizeof call->grpc_timeout, "%" PRId64 "m",
+             txbox_call_time_left_ms(call));
+    return call->grpc_timeout;
+}
+
+void txbox_call_set_reply(txbox_call *call, const void *data, size_t size)
+{
+    size = data ? size : 0;
+    char *copy = txbox_scratch(call->tx, size + 1);
+    if (size > 0)
+        memcpy(copy, data, size);
+    call->reply = (txbox_bytes){copy, size};
+}
+
+void txbox_call_set_retry_after(txbox_call *call, int64_t delay_ms)
+{
+    call->retry_after_ms = MIN(delay_ms, TXBOX_RETRY_AFTER_MAX_MS);
+}
+
+txbox_call_outcome txbox_call_explain(txbox_call *call, txbox_call_outcome outcome,
+                                      const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->explanation, sizeof call->explanation, format, arguments);
+    va_end(arguments);
+    return outcome;
+}

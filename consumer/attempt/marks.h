@@ -1,0 +1,37 @@
+/* Marks: rows that name the messages in flight, so that those which remain tell of a death.
+ *
+ * A crash loop is made of young processes, so only a young one pays for them. Thread-safe.
+ */
+#pragma once
+
+#include "core/store/params.h"
+#include "core/store/pool.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct txbox_mark txbox_mark;
+
+/* Of one process. */
+typedef struct {
+    int64_t owner, process, started_ms;
+    _Atomic int64_t last_number;
+    pthread_mutex_t lock;
+    txbox_mark *released; /* still in the table */
+} txbox_marks;
+
+void txbox_marks_init(txbox_marks *marks, int64_t owner);
+void txbox_marks_destroy(txbox_marks *marks);
+bool txbox_marks_are_wanted(const txbox_marks *marks);
+
+/* It is deleted once all of its holders have released it. That accepts NULL. */
+txbox_mark *txbox_mark_new(txbox_marks *marks, size_t holders);
+void txbox_mark_release(txbox_marks *marks, txbox_mark *mark);
+
+/* Ends the pipeline's transaction: deletes the released marks, writes this one unless it is NULL,
+ * commits and waits. */
+txbox_code txbox_marks_commit(txbox_marks *marks, txbox_pipeline *pipeline, const txbox_mark *mark,
+                              txbox_array *id_hashes, txbox_error *err);
+
+/* Only deletes, in a transaction of its own. After a failure, the next call does. */
+void txbox_marks_tidy(txbox_marks *marks, txbox_pool *pool);

@@ -1,0 +1,99 @@
+#include "consumer/commit/closing.h"
+
+#include "consumer/commit/envelope.h"
+#include "consumer/store/commit.sql.h"
+#include "core/store/schema.h"
+
+/* In a crash loop, time for all that the broker delivers to be parked before any of it runs. */
+enum { SPILLED_DELAY_MS = 1000 };
+
+static bool is_to_be_parked(const txbox_job *job)
+{
+    return job->state == TXBOX_JOB_FINISHED &&
+           (job->result == TXBOX_RESULT_FOLLOWER || job->result == TXBOX_RESULT_FAILED);
+}
+
+static bool may_have_lease(const txbox_job *job)
+{
+    return job->number != 0 && job->state != TXBOX_JOB_SETTLED;
+}
+
+bool txbox_needs_closing(txbox_job *const *jobs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (is_to_be_parked(jobs[i]) ||
+            (may_have_lease(jobs[i]) && jobs[i]->state != TXBOX_JOB_RUNNING))
+            return true;
+    }
+    return false;
+}
+
+/* A line stays leased while a job of it is running, or has run and is not settled. */
+static void queue_end_leases(txbox_pipeline *pipeline, const txbox_consumer *consumer,
+                             txbox_job *const *jobs, size_t count)
+{
+    txbox_array lines = {0}, kept = {0};
+    for (size_t i = 0; i < count; i++) {
+        const txbox_job *job = jobs[i];
+        if (!may_have_lease(job))
+            continue;
+        txbox_array_add_bigint(&lines, txbox_job_line(job));
+        if (job->state < TXBOX_JOB_FINISHED && (job->failure != NULL || job->transaction != NULL))
+            txbox_array_add_bigint(&kept, txbox_job_line(job));
+    }
+    if (lines.count > 0)
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, sql_end_leases, (int64_t)consumer->owner,
+                             consumer->instance_id, txbox_array_value(&lines),
+                             txbox_array_value(&kept));
+    txbox_array_free(&lines);
+    txbox_array_free(&kept);
+}
+
+/* A database in another encoding refuses the characters that it lacks. */
+static void keep_to_ascii(char *text)
+{
+    for (; *text != '\0'; text++) {
+        if ((unsigned char)*text > 127)
+            *text = '?';
+    }
+}
+
+static const txbox_setback *setback_of(const txbox_connection *connection, txbox_job *job)
+{
+    static const txbox_setback follower = {0}, spilled = {.delay_ms = SPILLED_DELAY_MS};
+    if (job->result == TXBOX_RESULT_FOLLOWER)
+        return job->came_in_crash_loop ? &spilled : &follower;
+    if (!connection->is_utf8) {
+        keep_to_ascii(job->failure->reason);
+        keep_to_ascii(job->failure->text);
+    }
+    return &job->failure->parked;
+}
+
+/* Ending the leases comes first: it makes a follower that has failed the front of its line. */
+void txbox_queue_closing(txbox_connection *connection, const txbox_consumer *consumer,
+                         const txbox_settings *settings, txbox_job *const *jobs, size_t count)
+{
+    txbox_pipeline *pipeline = connection->pipeline;
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, sql_begin_closing, txbox_schema_version(),
+                         settings->database_timeout_ms);
+    txbox_queue_claims(pipeline, TXBOX_BY_TXBOX, jobs, count, is_to_be_parked);
+    queue_end_leases(pipeline, consumer, jobs, count);
+
+    txbox_parking_batch batch = {0};
+    for (size_t i = 0; i < count; i++) {
+        txbox_job *job = jobs[i];
+        if (is_to_be_parked(job) && job->number == 0) {
+            txbox_parking_add(&batch, job->message, 0, setback_of(connection, job));
+        } else if (is_to_be_parked(job)) {
+            txbox_parking_queue_repark(connection->db, consumer->owner, job->number,
+                                       setback_of(connection, job));
+            txbox_pipeline_adopt(pipeline);
+        }
+    }
+    if (batch.count > 0) {
+        txbox_parking_queue_park(connection->db, consumer->owner, &batch);
+        txbox_pipeline_adopt(pipeline);
+    }
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "COMMIT");
+}

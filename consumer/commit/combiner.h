@@ -1,0 +1,39 @@
+/* Lets many threads share round trips. A thread that finds room serves its own request, with all
+ * that are waiting; the others sleep until they are served, or it is their turn to serve. So a lone
+ * request never waits for company, and under load each round trip carries many.
+ */
+#pragma once
+
+#include "consumer/attempt/marks.h"
+#include "consumer/model/job.h"
+
+#include <semaphore.h>
+
+/* One thread's jobs, all of one lane. */
+typedef struct txbox_submission {
+    txbox_job *const *jobs;
+    size_t count;
+    txbox_error *err; /* if `code` says so */
+    txbox_code code;
+
+    sem_t woken;
+    bool is_served;
+    struct txbox_submission *prev, *next;
+} txbox_submission;
+
+typedef struct {
+    pthread_mutex_t lock;
+    txbox_submission *waiting;
+    size_t servers;
+} txbox_combiner;
+
+/* `jobs` are those of the whole list. An error goes to each of its submissions. */
+typedef txbox_code (*txbox_serve_fn)(void *user, txbox_submission *list, txbox_job *const *jobs,
+                                     size_t count, txbox_error *err);
+
+void txbox_combiner_init(txbox_combiner *combiner);
+void txbox_combiner_destroy(txbox_combiner *combiner);
+
+/* Returns once it has been served, by this thread or another. */
+txbox_code txbox_combiner_submit(txbox_combiner *combiner, txbox_submission *submission,
+                                 size_t servers_max, txbox_serve_fn serve, void *user);

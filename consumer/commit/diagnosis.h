@@ -1,0 +1,13 @@
+#pragma once
+
+#include "consumer/model/job.h"
+
+/* What the error of a handler's statement, just reported by the connection, means for its
+ * transaction. If that is TXBOX_FAILURE_RERUN, its jobs now say how to do better. */
+void txbox_diagnose(txbox_failure *failure, const txbox_error *err,
+                    const txbox_connection *connection, const txbox_settings *settings,
+                    const txbox_transaction *transaction, int64_t waited_ms);
+
+/* In milliseconds, for statements that have `time_left_ms`. */
+int64_t txbox_statement_timeout(const txbox_connection *connection, int64_t time_left_ms);
+int64_t txbox_lock_timeout(int64_t time_left_ms, bool has_company);

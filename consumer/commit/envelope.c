@@ -1,0 +1,116 @@
+#include "consumer/commit/envelope.h"
+
+#include "consumer/commit/diagnosis.h"
+#include "consumer/store/commit.sql.h"
+#include "core/base/memory.h"
+
+/* Beyond its attempt, before another instance may end a transaction's backend. */
+enum { SLACK_MS = 3000 };
+
+/* The payload tells apart two messages of one id, should an operator let the second in. A derived
+ * id has no such twin, and its payload may differ from run to run. */
+void txbox_cause_of(const txbox_transaction *transaction, char cause[TXBOX_DERIVED_ID_SIZE])
+{
+    const txbox_job *job = transaction->jobs[0];
+    const txbox_bytes parts[] = {
+        txbox_bytes_of(txbox_consumer_first_name(job->handler->consumer)),
+        job->message->topic,
+        txbox_id_is_derived(job->message->id) ? (txbox_bytes){0} : job->message->payload,
+    };
+    if (transaction->count > 1)
+        memcpy(cause, "batch", sizeof "batch");
+    else
+        txbox_derived_id_make(job->message->id, parts, TXBOX_LENGTH(parts), cause);
+}
+
+void txbox_queue_claims(txbox_pipeline *pipeline, int author, txbox_job *const *jobs, size_t count,
+                        bool (*wants)(const txbox_job *job))
+{
+    enum { SCOPES, IDS, DIGESTS, CONFLICTS, COLUMNS };
+    txbox_array columns[COLUMNS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (jobs[i]->number != 0 || (wants != NULL && !wants(jobs[i])))
+            continue;
+        txbox_array_add_bigint(&columns[SCOPES], jobs[i]->facts.scope);
+        txbox_array_add_bytea(&columns[IDS], jobs[i]->message->id);
+        txbox_array_add_bigint(&columns[DIGESTS], jobs[i]->digest);
+        txbox_array_add_bigint(&columns[CONFLICTS], jobs[i]->facts.conflicts);
+    }
+    if (columns[IDS].count > 0)
+        txbox_pipeline_queue(pipeline, author, sql_claim_all, txbox_array_value(&columns[SCOPES]),
+                             txbox_array_value(&columns[IDS]), txbox_array_value(&columns[DIGESTS]),
+                             txbox_array_value(&columns[CONFLICTS]));
+    txbox_arrays_free(columns, COLUMNS);
+}
+
+static void queue_parked_claims(txbox_pipeline *pipeline, int author,
+                                const txbox_transaction *transaction)
+{
+    txbox_array numbers = {0}, failed_ats = {0};
+    for (size_t i = 0; i < transaction->count; i++) {
+        if (transaction->jobs[i]->number != 0) {
+            txbox_array_add_bigint(&numbers, transaction->jobs[i]->number);
+            txbox_array_add_bigint(&failed_ats, transaction->jobs[i]->failed_at_us);
+        }
+    }
+    if (numbers.count > 0)
+        txbox_pipeline_queue(pipeline, author, sql_claim_parked, txbox_array_value(&numbers),
+                             txbox_array_value(&failed_ats));
+    txbox_array_free(&numbers);
+    txbox_array_free(&failed_ats);
+}
+
+void txbox_queue_opening(txbox_connection *connection, int author,
+                         const txbox_transaction *transaction, bool has_company)
+{
+    txbox_pipeline *pipeline = connection->pipeline;
+    const txbox_job *job = transaction->jobs[0];
+    if (job->needs_fresh_statements)
+        txbox_pipeline_deallocate(pipeline);
+    char cause[TXBOX_DERIVED_ID_SIZE];
+    txbox_cause_of(transaction, cause);
+    int64_t allowed_s = (transaction->time_left_ms + SLACK_MS) / 1000 + 1;
+    int64_t lock_ms = txbox_lock_timeout(transaction->time_left_ms, has_company);
+    int64_t statement_ms = txbox_statement_timeout(connection, transaction->time_left_ms);
+    if (transaction->count == 1 && job->number == 0) {
+        txbox_pipeline_queue(pipeline, author, sql_begin_and_claim, allowed_s, lock_ms,
+                             statement_ms, cause, job->facts.scope,
+                             txbox_bytes_value(job->message->id), job->digest);
+        return;
+    }
+    txbox_pipeline_queue(pipeline, author, sql_begin_message, allowed_s, lock_ms, statement_ms,
+                         cause);
+    txbox_queue_claims(pipeline, author, transaction->jobs, transaction->count, NULL);
+    queue_parked_claims(pipeline, author, transaction);
+}
+
+/* Deferred triggers come first, since they can change the session too. */
+void txbox_queue_ending(txbox_connection *connection, int author, int handler,
+                        const txbox_transaction *transaction, bool waits_for_disk)
+{
+    txbox_pipeline *pipeline = connection->pipeline;
+    txbox_pipeline_queue(pipeline, handler, "SET CONSTRAINTS ALL IMMEDIATE");
+    if (connection->is_superuser)
+        txbox_pipeline_queue(pipeline, author, "RESET SESSION AUTHORIZATION");
+    txbox_pipeline_queue(pipeline, author, "RESET ROLE");
+    txbox_pipeline_queue(pipeline, author, "CLOSE ALL");
+    txbox_pipeline_queue(pipeline, author,
+                         waits_for_disk ? "CALL txbox.end_message(true)"
+                                        : "CALL txbox.end_message(false)");
+    /* A pooler set it, so it went with the rest. */
+    if (!connection->is_utf8 && !txbox_pipeline_is_direct(pipeline))
+        txbox_pipeline_queue(pipeline, author, "SET client_encoding = 'UTF8'");
+
+    for (size_t i = 0; i < transaction->count; i++) {
+        const txbox_job *job = transaction->jobs[i];
+        int64_t owner = job->handler->consumer->owner;
+        txbox_value topic = txbox_bytes_value(job->message->topic),
+                    id = txbox_bytes_value(job->message->id);
+        if (job->facts.has_calls)
+            txbox_pipeline_queue(pipeline, author, "SELECT txbox.forget_calls($1, $2, $3)", owner,
+                                 topic, id);
+        if (transaction->is_degraded)
+            txbox_pipeline_queue(pipeline, author, "SELECT txbox.mark_degraded($1, $2, $3)", owner,
+                                 topic, id);
+    }
+}

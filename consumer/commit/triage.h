@@ -1,0 +1,9 @@
+/* What becomes of an admitted job, short of running it. */
+#pragma once
+
+#include "consumer/model/job.h"
+
+/* True if `jobs[index]` is for its handler or its fallback to run. Otherwise it has been finished
+ * or requeued. `may_run` is false in the last lane. */
+bool txbox_triage(txbox_job *const *jobs, size_t index, const txbox_settings *settings,
+                  bool may_run);

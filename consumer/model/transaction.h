@@ -1,0 +1,24 @@
+/* What a handler has asked of PostgreSQL, for one message or for a batch. It stays in memory until
+ * it has committed, so that a neighbour's failure repeats its SQL and never its calls. */
+#pragma once
+
+#include "consumer/model/statement.h"
+
+typedef struct txbox_transaction {
+    txbox_statement *statements; /* that are not known to have run */
+    size_t bytes;
+    int64_t time_left_ms; /* for those */
+    bool is_open;         /* some have run, so the handler has a connection */
+    bool is_degraded;     /* a fallback stood in */
+    size_t count;
+    struct txbox_job *jobs[]; /* whose `transaction` it is */
+} txbox_transaction;
+
+void txbox_transaction_add(txbox_transaction *transaction, txbox_statement *statement);
+void txbox_transaction_drop_statements(txbox_transaction *transaction);
+
+/* On any connection, as it is. A batch could not be put together again. */
+static inline bool txbox_transaction_can_be_resent(const txbox_transaction *transaction)
+{
+    return !transaction->is_open && transaction->count == 1;
+}

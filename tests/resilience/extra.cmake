@@ -1,0 +1,1 @@
+target_link_options(resilience_caller_program PRIVATE LINKER:--wrap=pthread_create)
