@@ -6,11 +6,12 @@
 #   NAME           a fault from --list, three times, or one of these:
 #                    mix           a shuffled deck of faults, up to four at once
 #                    lossless      a mix in which no server loses data, so any gap is a false one
-#                    each          every fault once, alone, but node_lost and disk_full
+#                    each          every fault once, alone, but node_lost, disk_full and those of calls
+#                    calls         a mix with calls that are not idempotent, to a gateway that counts them
 #                    cluster       a mix on three broker nodes
 #                    soak          a mix for 20 minutes, watching memory, descriptors and schema size
 #                    dependencies  the tests of failing dependencies
-#                  With no name: each, node_lost, disk_full, dependencies and mix.
+#                  With no name: each, node_lost, disk_full, dependencies, calls and mix.
 #   --seed N       picks the faults, their order and their victims; by default at random
 #   --broker NAME  kafka or rabbitmq; by default both, in turn
 #   --seconds N    go on for this long
@@ -37,7 +38,7 @@ while (($#)); do
     esac
     shift
 done
-((${#names[@]})) || names=(each node_lost disk_full dependencies mix)
+((${#names[@]})) || names=(each node_lost disk_full dependencies calls mix)
 
 run=build/drill/tests/drill_run_program
 need_all_packages

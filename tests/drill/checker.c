@@ -18,12 +18,13 @@ int64_t count_dead_letters(drill *d)
 /* Prints the counts so far. False if any is not zero. */
 static bool report(drill *d)
 {
+    gateway_report(d);
     const json_t *audit = parse_json(sql_text(d->f->db, "SELECT audit()"));
     const json_t *counts = json_object_get(audit, "counts");
     d->messages += json_integer_value(json_object_get(audit, "messages"));
     printf("checked: %d faults, %" PRId64 " messages", d->faults, d->messages);
     for (const char *const *kind = LIST("lost", "doubled", "reordered", "phantom", "wrongly dead",
-                                        "charged", "false gap");
+                                        "charged", "false gap", "called twice");
          *kind != NULL; kind++)
         printf(", %lld %s", json_integer_value(json_object_get(counts, *kind)), *kind);
     printf("\n");
@@ -63,6 +64,7 @@ int64_t await_keys(drill *d, int first_key, int keys)
                                 numbers, first_key, first_key + keys);
     while (sql_int(db, "%s", arrived) < keys) {
         actors_tend(d);
+        gateway_settle_doubts(d);
         if (is_hopeless(d, &wait) || !wait_goes_on(&wait)) {
             writers_pause(d->writers);
             printf("\n");

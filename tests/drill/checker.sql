@@ -16,8 +16,17 @@ CREATE TRIGGER note_gap AFTER UPDATE ON txbox.stream_position FOR EACH ROW
 WHEN (OLD.gap_found_at IS NULL AND NEW.gap_found_at IS NOT NULL AND NOT NEW.is_new)
 EXECUTE FUNCTION note_gap();
 
+-- What the gateway has counted, since the drill began.
+CREATE TABLE called (id text);
+
+CREATE VIEW in_doubt AS
+SELECT convert_from(id, 'UTF8') AS id, number FROM txbox.parked
+WHERE state = 'dead' AND reason = 'in_doubt';
+
+-- Only a drill with a gateway can have a call in doubt.
 CREATE VIEW wrongly_dead AS
 SELECT convert_from(id, 'UTF8') AS id FROM txbox.parked WHERE state = 'dead'
+EXCEPT SELECT id FROM in_doubt
 EXCEPT SELECT id FROM written WHERE type IN ('poison', 'fatal', 'oversized');
 
 CREATE VIEW violation AS
@@ -40,6 +49,7 @@ WITH numbered AS (
 SELECT kind, id, key, number FROM compared WHERE kind IS NOT NULL
 UNION ALL SELECT 'reordered', id, key, number FROM ordered WHERE number < before
 UNION ALL SELECT 'wrongly dead', id, NULL, NULL FROM wrongly_dead
+UNION ALL SELECT 'called twice', id, NULL, NULL FROM called GROUP BY id HAVING count(*) > 1
 UNION ALL SELECT 'false gap', 'stream', stream, number FROM false_gap;
 
 -- Counts the messages and violations since the last audit. A clean one starts the ledgers afresh,

@@ -85,6 +85,15 @@ static void a_sound_message_among_the_dead_letters_is_counted(fixture *f)
     assert_string_equal(counts(f), "{\"lost\": 1, \"wrongly dead\": 1}");
 }
 
+static void a_second_call_is_counted(fixture *f)
+{
+    apply(f, "1, 2, 3");
+    sql(f->db, "INSERT INTO called SELECT id FROM written");
+    assert_string_equal(counts(f), "null");
+    sql(f->db, "INSERT INTO called SELECT min(id) FROM called");
+    assert_string_equal(counts(f), "{\"called twice\": 1}");
+}
+
 static void open_gap(fixture *f, int stream)
 {
     int64_t owner = sql_int(f->db, "SELECT txbox.owner_id('consumer', 'billing')");
@@ -111,6 +120,7 @@ int main(void)
         database_test(a_lost_message_is_counted),
         database_test(a_doubled_message_is_counted),
         database_test(a_message_doubled_after_its_audit_is_counted),
+        database_test(a_second_call_is_counted),
         database_test(a_reordered_message_is_counted),
         database_test(a_gap_is_counted_unless_messages_were_being_lost),
         database_test(messages_published_before_their_lock_are_judged_by_the_ledger),

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+enum { CRASHES_MAX = 15 };
+
 /* Runs each statement in a transaction of its own, as ALTER SYSTEM demands. */
 static void as_superuser(drill *d, const char *const *statements)
 {
@@ -26,6 +28,60 @@ static void interrupt(drill *d, const char *action, const char *remedy)
 static void database_crashed(drill *d)
 {
     interrupt(d, "crash", "start");
+}
+
+/* Crashes the server, and returns the last count that it gave. */
+static int64_t count_until_crash(drill *d, const char *query)
+{
+    const test_server *server = d->f->db_server;
+    test_process *crash = process_start(LIST(server->script, "crash", server->dir), NULL);
+    int64_t count = 0;
+    for (bool is_up = true; is_up;) {
+        bool is_crashing = process_is_running(crash);
+        PGresult *rows = PQexec(d->f->db->conn, query);
+        is_up = PQntuples(rows) == 1 && is_crashing;
+        if (PQntuples(rows) == 1)
+            count = strtoll(PQgetvalue(rows, 0, 0), NULL, 10);
+        PQclear(rows);
+    }
+    assert_int_equal(process_wait(crash), 0);
+    return count;
+}
+
+/* Each flush is put off for 100 ms, which takes fsync. Commits that wait for none show meanwhile.
+ */
+static bool crash_undoes_visible_commits(drill *d)
+{
+    const char *count = "SELECT count(*) FROM marker";
+    await_keys(d, 0, BUSY_KEYS);
+    as_superuser(d, LIST("ALTER SYSTEM SET fsync = on", "ALTER SYSTEM SET commit_delay = 100000",
+                         "ALTER SYSTEM SET commit_siblings = 0",
+                         "ALTER SYSTEM SET wal_writer_delay = '10s'", "SELECT pg_reload_conf()"));
+    sql(d->f->db, "DELETE FROM marker; SELECT write('%s', 0, %d, 40, 'marker')", d->topic,
+        BUSY_KEYS);
+    wait_until(sql_int(d->f->db, "%s", count) > 0);
+    /* With no reload, these take effect at the next start. */
+    as_superuser(d,
+                 LIST("ALTER SYSTEM RESET fsync", "ALTER SYSTEM RESET commit_delay",
+                      "ALTER SYSTEM RESET commit_siblings", "ALTER SYSTEM RESET wal_writer_delay"));
+    int64_t seen = count_until_crash(d, count);
+
+    for (int i = 0; i < PAIR; i++)
+        proxy_cut(actor_of(d, CONSUMER, i)->to_database);
+    server_do(d->f->db_server, "start");
+    PQreset(d->f->db->conn);
+    int64_t kept = sql_int(d->f->db, "%s", count);
+    for (int i = 0; i < PAIR; i++)
+        proxy_resume(actor_of(d, CONSUMER, i)->to_database);
+    return kept < seen;
+}
+
+static void database_crashed_before_flush(drill *d)
+{
+    for (int tries = 1; !crash_undoes_visible_commits(d); tries++)
+        if (tries == CRASHES_MAX)
+            fail_test("no crash came between a commit and its flush");
+    meanwhile(d);
 }
 
 static void database_restarted(drill *d)
@@ -167,6 +223,7 @@ static void disk_full(drill *d)
 
 const fault database_faults[] = {
     FAULT(database_crashed, DATABASE_SERVER, USUAL),
+    FAULT(database_crashed_before_flush, OPERATIONS, SLOW, ROOMY_DISK),
     FAULT(database_restarted, DATABASE_SERVER, USUAL),
     FAULT(database_frozen, DATABASE_SERVER, USUAL),
     FAULT(backends_terminated, DATABASE_STATE, OFTEN),

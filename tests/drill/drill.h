@@ -23,7 +23,8 @@ enum {
     THREE_NODES = 1 << 3, /* reached directly */
     SMALL_DISK = 1 << 4,
     ROOMY_DISK = 1 << 5,
-    NO_ELDERS = 1 << 6, /* otherwise the first relay and the first consumer are never ended */
+    NO_ELDERS = 1 << 6,  /* otherwise the first relay and the first consumer are never ended */
+    WITH_CALLS = 1 << 7, /* some messages call a gateway that is not idempotent */
 };
 
 /* A relay or a consumer, across its restarts. */
@@ -46,6 +47,7 @@ typedef struct {
     fixture *f; /* its `db` follows the database from server to server */
     drill_plan plan;
     const char *topic, *consumer, *disk;
+    const char *gateway;     /* the file that counts calls; NULL without WITH_CALLS */
     test_proxy *to_database; /* for the writers and the drill itself */
     int partitions;
     test_server *nodes[NODES];
@@ -119,6 +121,14 @@ void forbid_gaps(drill *d);
 void drill_audit(drill *d);
 int64_t count_dead_letters(drill *d);
 
+/* ---- gateway.c. Without WITH_CALLS, these do nothing. ---- */
+
+void gateway_open(drill *d);
+/* Lets the keys of messages in doubt go on, with no further call. */
+void gateway_settle_doubts(drill *d);
+/* Gives the checker every call so far, and prints how many there are. */
+void gateway_report(drill *d);
+
 /* ---- vitals.c ---- */
 
 typedef enum { RELAY_KIB, CONSUMER_KIB, RELAY_FILES, CONSUMER_FILES, SCHEMA_KIB, VITALS } vital;
@@ -136,13 +146,14 @@ void vitals_check(const vitals *v);
 /* ---- schedule.c ---- */
 
 typedef struct {
-    int times;        /* through the deck of faults, unless `seconds` is given */
-    int seconds;      /* 0 for no limit */
-    bool quick_only;  /* each quick fault once, and no slow one */
-    bool singly;      /* no overlaps */
-    bool is_lossless; /* none of recovery_faults, so that every gap is a false one */
-    bool soak;        /* samples the elders' vitals */
-    const char *only; /* a fault's name, or NULL */
+    int times;                /* through the deck of faults, unless `seconds` is given */
+    int seconds;              /* 0 for no limit */
+    bool quick_only;          /* each quick fault once, and no slow one */
+    bool singly;              /* no overlaps */
+    bool is_lossless;         /* none of recovery_faults, so that every gap is a false one */
+    bool soak;                /* samples the elders' vitals */
+    const char *only;         /* a fault's name, or NULL */
+    const char *const *among; /* if not NULL: only these, and the faults that need WITH_CALLS */
 } drill_schedule;
 
 void drill_run(drill *d, drill_schedule schedule);

@@ -36,7 +36,7 @@ typedef struct fault {
 
 /* Each ends in {0}. */
 extern const fault process_faults[], step_faults[], database_faults[], broker_faults[],
-    network_faults[], operator_faults[], recovery_faults[];
+    network_faults[], operator_faults[], recovery_faults[], call_faults[];
 
 /* Every fault in turn, from 0; NULL after the last. */
 const fault *fault_at(int index);

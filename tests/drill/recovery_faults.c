@@ -1,7 +1,7 @@
 /* The consumer's database goes back in time, or the broker loses what it had confirmed. */
 #include "fault.h"
 
-enum { PARTITIONS_MAX = 12, LAG_PER_KEY = 4 };
+enum { PARTITIONS_MAX = 12, LAG_PER_KEY = 4, WAVE = 1000 };
 
 static void for_each_consumer(drill *d, void (*action)(test_proxy *))
 {
@@ -123,6 +123,65 @@ static void middle_service_restored(drill *d)
     stop_cleanly(follower);
     server_do(server, "crash");
     go_on(d);
+}
+
+/* Ids count up, and the last two digits are the key. */
+static void publish_wave(drill *d, const char *topic, int wave)
+{
+    sql(d->f->db,
+        "SELECT count(txbox.publish(topic => '%s', key => (n %% 100)::text, payload => '',"
+        " id => n::text)) FROM generate_series(%d, %d) n",
+        topic, wave * WAVE, (wave + 1) * WAVE - 1);
+}
+
+static void await_waves(test_db *db, int waves)
+{
+    wait_for_int(db, (int64_t)waves * WAVE, "SELECT count(*) FROM followed");
+}
+
+/* Kafka still has what the standby lacks. RabbitMQ does not, so an operator fills the gap. */
+static void own_database_failed_over(drill *d)
+{
+    keep_outbox(d, true);
+    test_server *primary;
+    fixture own = *d->f;
+    test_proxy *address = proxy_to(another_database(&primary)->url);
+    own.db = db_connect(address->url);
+    test_server *standby = drill_start_postgres("--standby-of", primary->dir);
+    const char *topic = broker_new_consumer_topic(d->f->broker, 2),
+               *name = broker_new_consumer(d->f->broker);
+    test_process *follower = start_follower(d, own.db, name, topic);
+    broker_wait_for_consumer(d->f->broker, name);
+
+    publish_wave(d, topic, 0);
+    await_waves(db_connect(url_with_port(address->url, url_port(standby->url))), 1);
+    server_do(standby, "stop");
+    publish_wave(d, topic, 1);
+    await_waves(own.db, 2);
+    wait_until(broker_backlog(d->f->broker, name, topic) == 0);
+    server_do(primary, "crash");
+    server_do(standby, "start");
+    server_do(standby, "promote");
+    proxy_redirect(address, url_port(standby->url));
+    PQreset(own.db->conn);
+
+    publish_wave(d, topic, 2);
+    for (test_wait wait = wait_begin(WAIT_LIMIT_S);
+         sql_int(own.db, "SELECT count(*) FROM followed") < 3 * WAVE;) {
+        assert_true(wait_goes_on(&wait));
+        if (!d->f->broker->is_kafka &&
+            sql_bool(own.db, "SELECT EXISTS (SELECT FROM txbox.gaps WHERE state = 'elsewhere')"))
+            run_txbox(&own, "gap", "fill", "--consumer", name, "--from", d->f->db->url);
+    }
+    stop_cleanly(follower);
+    assert_int_equal(sql_int(own.db,
+                             "SELECT count(*) FILTER (WHERE id::int / 100 <> nth - 1)"
+                             " FROM (SELECT id, row_number() OVER (PARTITION BY id::int %% 100"
+                             " ORDER BY place) AS nth FROM followed) ordered"),
+                     0);
+    server_do(standby, "crash");
+    keep_outbox(d, false);
+    meanwhile(d);
 }
 
 static void second_database_refused(drill *d)
@@ -253,6 +312,7 @@ const fault recovery_faults[] = {
     FAULT(older_dump_restored, OPERATIONS, SLOW, ROOMY_DISK | ONE_NODE),
     FAULT(lagging_standby_promoted, OPERATIONS, SLOW, ROOMY_DISK | ONE_NODE),
     FAULT(middle_service_restored, OPERATIONS, SLOW, ROOMY_DISK | ONE_NODE),
+    FAULT(own_database_failed_over, OPERATIONS, SLOW, ROOMY_DISK | ONE_NODE),
     FAULT(second_database_refused, OPERATIONS, SLOW),
     FAULT(consumer_added_late, OPERATIONS, SLOW, ON_RABBITMQ | ONE_NODE),
     FAULT(full_queue_deleted, OPERATIONS, SLOW, ON_RABBITMQ | ONE_NODE),

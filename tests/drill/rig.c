@@ -167,6 +167,7 @@ drill *drill_start(fixture *f, drill_plan plan)
     /* Only a soak runs for long enough to need its claims to expire. */
     if (!(plan.rig & NO_ELDERS))
         fixture_set(f, "TXBOX_CLAIM_RETENTION", "15s");
+    gateway_open(d);
 
     for (int i = ACTORS - 1; i >= 0; i--) {
         actor *a = &d->actors[i];

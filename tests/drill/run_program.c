@@ -7,6 +7,25 @@
 
 enum { SOAK_S = 20 * 60, TIMES_ALONE = 3 };
 
+/* What else can take a message from its owner, or hide from it how far it came. */
+static const char *const around_calls[] = {"consumer_killed",
+                                           "both_consumers_killed",
+                                           "consumer_frozen",
+                                           "consumers_restarted",
+                                           "rebalance",
+                                           "crash_after_admission",
+                                           "crash_before_commit",
+                                           "crash_after_commit",
+                                           "consumer_crash_at_any_packet",
+                                           "commit_reply_lost",
+                                           "backends_terminated",
+                                           "database_crashed",
+                                           "database_crashed_before_flush",
+                                           "database_cut",
+                                           "database_silent",
+                                           "broker_cut",
+                                           NULL};
+
 static drill_plan plan;
 static drill_schedule schedule = {.times = 1};
 
@@ -46,6 +65,10 @@ static int choose_schedule(const char *name)
         schedule.seconds = SOAK_S;
     if (schedule.soak)
         return 0;
+    if (strcmp(name, "calls") == 0) {
+        schedule.among = around_calls;
+        return WITH_CALLS | NO_ELDERS;
+    }
     if (strcmp(name, "cluster") == 0)
         return THREE_NODES | NO_ELDERS;
     return schedule.singly || schedule.is_lossless || strcmp(name, "mix") == 0 ? NO_ELDERS : -1;

@@ -20,9 +20,9 @@ typedef struct {
 
 const fault *fault_at(int index)
 {
-    static const fault *const tables[] = {process_faults, step_faults,    database_faults,
-                                          broker_faults,  network_faults, operator_faults,
-                                          recovery_faults};
+    static const fault *const tables[] = {process_faults,  step_faults,    database_faults,
+                                          broker_faults,   network_faults, operator_faults,
+                                          recovery_faults, call_faults};
     for (size_t i = 0; i < sizeof tables / sizeof(const fault *); i++)
         for (const fault *one = tables[i]; one->name != NULL; one++)
             if (index-- == 0)
@@ -57,11 +57,20 @@ static bool is_recovery_fault(const fault *one)
     return other == one;
 }
 
+static bool is_among(const fault *one, const char *const *names)
+{
+    while (*names != NULL && strcmp(*names, one->name) != 0)
+        names++;
+    return *names != NULL;
+}
+
 static int copies_of(const drill *d, const fault *one, const drill_schedule *schedule)
 {
     if ((one->needs & d->plan.rig) != one->needs ||
         (schedule->is_lossless && is_recovery_fault(one)))
         return 0;
+    if (schedule->among != NULL)
+        return one->needs & WITH_CALLS || is_among(one, schedule->among) ? USUAL : 0;
     if (schedule->only != NULL)
         return strcmp(one->name, schedule->only) == 0;
     if (schedule->quick_only)

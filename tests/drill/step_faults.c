@@ -1,6 +1,7 @@
 /* Crashes and lost replies at exact steps. The proxies find the step on the wire, so the product
  * holds no switch. A step that never comes fails the drill. */
 #include "fault.h"
+#include "steps.h"
 
 enum { TRY_MS = 1500, SKIP_MAX = 3, PACKETS_MAX = 60, PREFETCH_CRASHES = 25 };
 
@@ -10,10 +11,12 @@ typedef enum { CRASH, DISCONNECT } mishap;
 /* The type of nearly every message. The handler sends it to PostgreSQL too. */
 static const char message[] = "ordinary";
 
-/* A consumer's statements are prepared, so only their values show. An array of UUIDs starts so. */
+/* A consumer's statements are prepared, so only their values show. It admits a group with an array
+ * of UUIDs, which starts so. Each message's claim, statements and commit then follow in turn. */
 static const char ids[] = "\0\0\0\x01\0\0\0\x24";
 
-/* COMMIT follows the handlers' statements, and ends in an Execute and a Sync of 15 bytes. */
+/* A group's last COMMIT, which waits for the disk, ends in an Execute and a Sync of 15 bytes. The
+ * answer that springs the second trap may be that of an earlier one, which did not wait. */
 static const proxy_trap commit = {AT_REQUEST, message, sizeof message - 1, .all_but = 15};
 static const proxy_trap committed = {AT_ANSWER, message, sizeof message - 1, .answer = "COMMIT"};
 
@@ -87,14 +90,22 @@ static proxy_trap acknowledgement(const drill *d)
 
 STEP(crash_on_delivery, CONSUMER, TO_BROKER, CRASH, TRAP(AT_ARRIVAL, message))
 STEP(crash_before_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, ids))
-STEP(crash_after_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, ids))
-STEP(crash_in_handler, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, message))
+STEP(crash_after_admission, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, ids))
+STEP(crash_after_claim, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, message))
+STEP(crash_in_handler, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, LAST_STATEMENT))
 STEP(crash_before_commit, CONSUMER, TO_DATABASE, CRASH, commit)
 STEP(crash_after_commit, CONSUMER, TO_DATABASE, CRASH, committed)
 STEP(crash_before_ack, CONSUMER, TO_BROKER, CRASH, acknowledgement(d))
 STEP(consumer_crash_at_any_packet, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, ""))
 STEP(commit_reply_lost, CONSUMER, TO_DATABASE, DISCONNECT, committed)
 STEP(ack_lost, CONSUMER, TO_BROKER, DISCONNECT, acknowledgement(d))
+
+STEP(crash_before_intent, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, CALL_NAME))
+STEP(crash_after_intent, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, CALL_NAME))
+STEP(crash_before_outcome, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_REQUEST, CALL_REPLY))
+STEP(crash_after_outcome, CONSUMER, TO_DATABASE, CRASH, TRAP(AT_ANSWER, CALL_REPLY))
+STEP(intent_reply_lost, CONSUMER, TO_DATABASE, DISCONNECT, TRAP(AT_ANSWER, CALL_NAME))
+STEP(outcome_lost, CONSUMER, TO_DATABASE, DISCONNECT, TRAP(AT_REQUEST, CALL_REPLY))
 
 STEP(crash_on_read, RELAY, TO_DATABASE, CRASH, TRAP(AT_ARRIVAL, message))
 STEP(crash_in_send, RELAY, TO_BROKER, CRASH, TRAP(AT_REQUEST, message))
@@ -123,6 +134,7 @@ static void crashes_with_full_prefetch(drill *d)
 const fault step_faults[] = {
     FAULT(crash_on_delivery, STEPS, USUAL, ONE_NODE),
     FAULT(crash_before_claim, STEPS, USUAL),
+    FAULT(crash_after_admission, STEPS, USUAL),
     FAULT(crash_after_claim, STEPS, USUAL),
     FAULT(crash_in_handler, STEPS, USUAL),
     FAULT(crash_before_commit, STEPS, USUAL),
@@ -131,6 +143,12 @@ const fault step_faults[] = {
     FAULT(consumer_crash_at_any_packet, STEPS, USUAL),
     FAULT(commit_reply_lost, STEPS, USUAL),
     FAULT(ack_lost, STEPS, USUAL, ONE_NODE),
+    FAULT(crash_before_intent, STEPS, USUAL, WITH_CALLS),
+    FAULT(crash_after_intent, STEPS, USUAL, WITH_CALLS),
+    FAULT(crash_before_outcome, STEPS, USUAL, WITH_CALLS),
+    FAULT(crash_after_outcome, STEPS, USUAL, WITH_CALLS),
+    FAULT(intent_reply_lost, STEPS, USUAL, WITH_CALLS),
+    FAULT(outcome_lost, STEPS, USUAL, WITH_CALLS),
     FAULT(crash_on_read, STEPS, USUAL),
     FAULT(crash_in_send, STEPS, USUAL, ONE_NODE),
     FAULT(crash_before_confirm, STEPS, USUAL, ONE_NODE),

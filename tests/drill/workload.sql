@@ -17,6 +17,9 @@ CREATE TABLE followed (place bigserial, id text, type text);
 -- While this has a row, the handler cannot take messages of the types 'poison' and 'fatal'.
 CREATE TABLE bug ();
 
+-- Messages whose call was in doubt, and which the handler now applies without it.
+CREATE TABLE settled (id text PRIMARY KEY);
+
 CREATE FUNCTION fail() RETURNS void LANGUAGE plpgsql AS $$ BEGIN RAISE 'not yet'; END $$;
 
 -- Locks some keys' rows, and publishes the next numbers of each. With no type, most messages are

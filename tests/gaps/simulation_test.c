@@ -1,6 +1,6 @@
 /* A relay, a broker and a consumer on one stream, each step chosen by seeded chance. The numbering,
  * the stamps and the consumer's decisions are the real ones. */
-#include "consumer/position/streams.h"
+#include "consumer/dispatch/streams.h"
 #include "core/base/memory.h"
 #include "core/broker/numbering.h"
 #include "tests/resilience/dice.h"

@@ -16,6 +16,7 @@ tests:
       - {series: 'txbox_consumer_messages_total{consumer="billing", outcome="applied"}', values: 0+6000x30}
       - {series: 'txbox_consumer_paused{consumer="billing"}', values: 0x30}
       - {series: 'txbox_breaker_state{kind="dependency", name="bank"}', values: 0x10 2 1 0x17}
+      - {series: 'txbox_consumer_handler_outage{consumer="billing", handler="orders"}', values: 0x10 1 0x18}
     promql_expr_test:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
 
@@ -31,6 +32,8 @@ tests:
       - {series: 'txbox_consumer_messages_total{consumer="billing", outcome="applied"}', values: 0+60x30}
       - {series: 'txbox_consumer_paused{consumer="billing"}', values: 1x30}
       - {series: 'txbox_breaker_state{kind="dependency", name="bank"}', values: 2x17 1 2x11}
+      - {series: 'txbox_consumer_handler_outage{consumer="billing", handler="orders", instance="a"}', values: 1x30}
+      - {series: 'txbox_consumer_handler_outage{consumer="billing", handler="orders", instance="b"}', values: 0x30}
       - {series: 'txbox_consumer_gaps{consumer="billing"}', values: 0x9 1x20}
       - {series: 'txbox_consumer_gaps_total{consumer="billing"}', values: 0x9 1x20}
     promql_expr_test:
@@ -42,6 +45,7 @@ tests:
           - {labels: '{alertname="TxboxOutage"}', value: 1}
           - {labels: '{alertname="TxboxGap"}', value: 1}
           - {labels: '{alertname="TxboxGapFound"}', value: 1}
+          - {labels: '{alertname="TxboxHandlerOutage"}', value: 1}
           - {labels: '{alertname="TxboxDeadLetters"}', value: 1}
           - {labels: '{alertname="TxboxMessagesBlocked"}', value: 1}
           - {labels: '{alertname="TxboxConsumerBehind"}', value: 1}

@@ -48,8 +48,8 @@ static void an_operator_forgets_one_consumers_claims_and_calls(fixture *f)
         " FROM unnest('{billing,mailer}'::text[]) name,"
         " txbox.owner_id('consumer', name) owner,"
         " unnest('{orders,refunds}'::bytea[]) topic, generate_series(1, 10001) n;"
-        "INSERT INTO txbox.call (xact, key, owner, id, dependency, name)"
-        " SELECT '1', gen_random_uuid(), id, 'unclaimed', 'bank', 'pay' FROM txbox.owner"
+        "INSERT INTO txbox.call (key, owner, id, dependency, name)"
+        " SELECT gen_random_uuid(), id, 'unclaimed', 'bank', 'pay' FROM txbox.owner"
         " WHERE kind = 'consumer'");
     const char *role = db_new_role(f->db);
     txbox_output(f, "grant", role, "--as", "operator");

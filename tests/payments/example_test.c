@@ -17,8 +17,8 @@ typedef struct {
 
     txbox_http_server *services; /* the gateway, and rates */
     atomic_bool rates_are_down;
-    atomic_bool gateway_holds_replies;
-    atomic_int gateway_calls, charges;
+    atomic_bool gateway_holds_replies, rates_hold_replies;
+    atomic_int gateway_calls, rates_calls, charges;
     pthread_mutex_t lock;
     char keys[CHARGES_MAX][40];
 } shop;
@@ -48,6 +48,10 @@ static void serve(txbox_http_call *call, const txbox_http_request *request, void
                  charge_once(s, txbox_http_header(call, "Idempotency-Key")));
         while (s->gateway_holds_replies)
             sleep_ms(5);
+    } else {
+        s->rates_calls++;
+        while (s->rates_hold_replies)
+            sleep_ms(5);
     }
     txbox_http_reply(call, status, "text/plain", txbox_bytes_of(body), NULL);
 }
@@ -56,6 +60,7 @@ static void stop_services(void *user)
 {
     shop *s = user;
     s->gateway_holds_replies = false;
+    s->rates_hold_replies = false;
     txbox_http_stop(s->services);
 }
 
@@ -209,6 +214,41 @@ static void a_lost_response_charges_once(fixture *f)
     assert_int_equal(s->charges, 1);
 }
 
+/* The table's lock is to be had only if no open transaction has so much as read it. */
+static void decline_during_the_call(shop *s)
+{
+    sql(s->f->db, "BEGIN; SET LOCAL lock_timeout = '5s'; LOCK payment;"
+                  "UPDATE payment SET state = 'declined'; COMMIT");
+}
+
+static void a_payment_that_is_declined_while_it_is_screened_is_not_charged(fixture *f)
+{
+    shop *s = open_shop(f);
+    s->rates_hold_replies = true;
+    start_worker(s);
+    pay(s, 1999, "USD");
+    wait_until(s->rates_calls >= 1);
+    decline_during_the_call(s);
+    s->rates_hold_replies = false;
+    wait_for_text(f->db, "applied", "SELECT string_agg(state, ' ') FROM txbox.consumed");
+    wait_for_payment(s, 1999, "declined");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.outbox"), 1);
+}
+
+static void a_payment_that_is_declined_while_it_is_charged_asks_for_a_refund(fixture *f)
+{
+    shop *s = open_shop(f);
+    s->gateway_holds_replies = true;
+    start_worker(s);
+    pay(s, 1999, "USD");
+    wait_until(s->gateway_calls >= 1);
+    decline_during_the_call(s);
+    s->gateway_holds_replies = false;
+    wait_for_int(f->db, 1, "SELECT count(*) FROM txbox.parked WHERE state = 'dead'");
+    assert_contains(sql_text(f->db, "SELECT error FROM txbox.parked"), "refund ch_1");
+    wait_for_payment(s, 1999, "declined 0.92");
+}
+
 /* The worker's COMMIT may already be on its way, so its transaction is ended for it too. */
 static void kill_when_blocked(shop *s, test_process *worker, test_db *blocker)
 {
@@ -227,7 +267,7 @@ static void a_crash_before_the_call_charges_once(fixture *f)
     const char *id = sql_text(f->db, "INSERT INTO payment (account, cents, currency, state)"
                                      " VALUES ('ada', 1999, 'USD', 'approved') RETURNING id");
     test_db *blocker = db_connect(f->db->url);
-    sql(blocker, "BEGIN; SELECT FROM payment FOR UPDATE");
+    sql(blocker, "BEGIN; LOCK payment");
     sql(f->db, "SELECT txbox.publish(topic => '%s', type => 'approved', payload => '%s')", s->topic,
         id);
     kill_when_blocked(s, worker, blocker);
@@ -266,6 +306,8 @@ int main(void)
         broker_test(a_payment_is_screened_under_a_deadline_and_charged),
         broker_test(rates_degrade_to_a_fresh_cache_but_never_to_a_stale_one),
         broker_test(a_lost_response_charges_once),
+        broker_test(a_payment_that_is_declined_while_it_is_screened_is_not_charged),
+        broker_test(a_payment_that_is_declined_while_it_is_charged_asks_for_a_refund),
         broker_test(a_crash_before_the_call_charges_once),
         broker_test(a_crash_after_the_call_charges_once),
     };
