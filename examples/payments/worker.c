@@ -2,6 +2,9 @@
  *
  * Charging is a step of its own, so that a retry of it cannot ask about risk again, and decline a
  * payment whose card has already been charged.
+ *
+ * Each step reads, calls and only then writes, so it holds no connection while a service answers.
+ * Nothing locks the payment meanwhile, so the write checks that its state is still what was read.
  */
 #include "services.h"
 
@@ -10,14 +13,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Locks the payment, if it is in that state. Also false after a database error, which overrides
- * whatever the handler then returns. */
+/* False if the payment is in another state. Also after a database error, which overrides whatever
+ * the handler then returns. */
 static bool load(txbox_tx *tx, const txbox_message *msg, const char *state, payment *p)
 {
     const char *id = txbox_message_text(msg);
-    const txbox_rows *rows = txbox_query(
-        tx, "SELECT account, currency, cents FROM payment WHERE id = $1 AND state = $2 FOR UPDATE",
-        id, state);
+    const txbox_rows *rows = txbox_read(
+        tx, "SELECT account, currency, cents FROM payment WHERE id = $1 AND state = $2", id, state);
     if (txbox_rows_count(rows) == 0)
         return false;
     *p = (payment){tx, id, txbox_rows_text(rows, 0, 0), txbox_rows_text(rows, 0, 1),
@@ -25,9 +27,10 @@ static bool load(txbox_tx *tx, const txbox_message *msg, const char *state, paym
     return true;
 }
 
-static txbox_outcome decline(const payment *p)
+static txbox_outcome decline(const payment *p, const char *state)
 {
-    txbox_exec(p->tx, "UPDATE payment SET state = 'declined' WHERE id = $1", p->id);
+    txbox_exec(p->tx, "UPDATE payment SET state = 'declined' WHERE id = $1 AND state = $2", p->id,
+               state);
     return TXBOX_DONE;
 }
 
@@ -35,10 +38,10 @@ static txbox_outcome decline(const payment *p)
 static txbox_call_outcome recall_rate(txbox_call *call, void *argument)
 {
     const payment *p = argument;
-    const txbox_rows *rows = txbox_query(p->tx,
-                                         "SELECT euro_rate FROM cached_rate WHERE currency = $1"
-                                         " AND fetched_at > now() - interval '1 hour'",
-                                         p->currency);
+    const txbox_rows *rows = txbox_read(p->tx,
+                                        "SELECT euro_rate FROM cached_rate WHERE currency = $1"
+                                        " AND fetched_at > now() - interval '1 hour'",
+                                        p->currency);
     if (txbox_rows_count(rows) == 1) {
         const char *rate = txbox_rows_text(rows, 0, 0);
         txbox_call_set_reply(call, rate, strlen(rate));
@@ -58,7 +61,7 @@ static txbox_outcome screen(txbox_tx *tx, const txbox_message *msg, void *user)
     if (risk == NULL)
         return TXBOX_RETRY;
     if (risk->is_refusal)
-        return decline(&p);
+        return decline(&p, "requested");
 
     txbox_request lookup = {
         .name = "rate", .run = fetch_rate, .fallback = recall_rate, .argument = &p};
@@ -66,14 +69,18 @@ static txbox_outcome screen(txbox_tx *tx, const txbox_message *msg, void *user)
     if (rate == NULL)
         return TXBOX_RETRY;
     const char *euro_rate = rate->is_refusal || rate->size == 0 ? NULL : rate->data;
+
+    const txbox_rows *approved = txbox_query(tx,
+                                             "UPDATE payment SET state = 'approved', euro_rate = $2"
+                                             " WHERE id = $1 AND state = 'requested'",
+                                             p.id, euro_rate);
+    if (txbox_rows_affected(approved) == 0)
+        return TXBOX_DONE; /* whoever changed it has the last word, and nothing was charged */
     if (euro_rate != NULL && !rate->is_degraded)
         txbox_exec(tx,
                    "INSERT INTO cached_rate VALUES ($1, $2) ON CONFLICT (currency)"
                    " DO UPDATE SET euro_rate = $2, fetched_at = now()",
                    p.currency, euro_rate);
-
-    txbox_exec(tx, "UPDATE payment SET state = 'approved', euro_rate = $2 WHERE id = $1", p.id,
-               euro_rate);
     txbox_publish(tx, &(txbox_outgoing){.topic = txbox_message_topic(msg),
                                         .type = "approved",
                                         .key = p.id,
@@ -93,9 +100,15 @@ static txbox_outcome charge(txbox_tx *tx, const txbox_message *msg, void *user)
     if (receipt == NULL)
         return TXBOX_RETRY;
     if (receipt->is_refusal)
-        return decline(&p);
-    txbox_exec(tx, "UPDATE payment SET state = 'charged', receipt = $2 WHERE id = $1", p.id,
-               receipt->data);
+        return decline(&p, "approved");
+
+    const txbox_rows *charged = txbox_query(tx,
+                                            "UPDATE payment SET state = 'charged', receipt = $2"
+                                            " WHERE id = $1 AND state = 'approved'",
+                                            p.id, receipt->data);
+    if (txbox_rows_affected(charged) == 0)
+        return txbox_reject(tx, "the payment changed while it was charged: refund %s",
+                            receipt->data);
     return TXBOX_DONE;
 }
 
