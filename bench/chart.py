@@ -8,6 +8,7 @@ PANELS = {
     "Outbox to Kafka": ("relay_kafka_vs_peer", "relay_kafka_vs_limit"),
     "Outbox to RabbitMQ": ("relay_rabbitmq_vs_peer", "relay_rabbitmq_vs_limit"),
     "Kafka to a committed handler": ("consume_vs_peer", "consume_vs_textbook", "consume_vs_limit"),
+    "Kafka to a committed batch handler": ("consume_batch_vs_limit",),
     "A handler that makes a 20 ms call": ("consume_calling_vs_peer",),
 }
 LIMITS = ("bare producer", "statements")

@@ -103,7 +103,7 @@ def textbook(rig: Rig, load: Load, settings: Settings) -> Figures:
 
 def statements(rig: Rig, load: Load, settings: Settings) -> Figures:
     with accounts(rig, load) as db:
-        arguments = {"database": db.url, "batch": False, **settings}
+        arguments = {"database": db.url, "batch": False, "resets": False, **settings}
         with running(*Topic(rig, load).command("statements", arguments)) as process:
             return apply_all(db, load, process)
 

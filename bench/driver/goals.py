@@ -89,7 +89,9 @@ def consume() -> list[Goal]:
             Goal("consume_vs_textbook", CONSUMER, [textbook(Load(12_000), 4, 8)], 8),
             Goal("consume_vs_limit", CONSUMER, [statements(Load(100_000))], 0.8),
             Goal("consume_slow_commit_vs_textbook", txbox_consumer(slow_commit),
-                 [textbook(replace(slow_commit, count=8000), 8)], 10)]
+                 [textbook(replace(slow_commit, count=8000), 8)], 10),
+            Goal("consume_batch_vs_limit", txbox_consumer(Load(300_000), "update_batch"),
+                 [statements(Load(400_000), batch=True)], 0.75)]
 
 
 def consume_failing() -> list[Goal]:
@@ -142,4 +144,4 @@ def publish(name: str, update: bool, target: float | None = None) -> Goal:
 
 GOALS = [*relay_to_kafka(), *relay_to_rabbitmq(), pinned(), delay(), memory(),
          publish("publish_vs_insert", True, 0.9), *consume(), *consume_failing(),
-         consume_calling("calling")]
+         consume_calling("calling"), consume_calling("reading_and_calling")]

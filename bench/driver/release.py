@@ -18,6 +18,7 @@ SUBSCRIBING_S = 2  # the release misses what is sent before its queues exist
 class Current(Relay):
     name = "txbox"
     tool = TOOL
+    handler = "update_each"  # a batch handler, since 0.1.0 shares a transaction between messages
     needs: str | None = None
 
 
@@ -25,6 +26,7 @@ class Released(Current):
     name = "0.1.0"
     program = "build/bench/release/txbox"
     tool = "build/bench/release/bench/bench_tool"
+    handler = "update"
     needs = "release"
 
 
@@ -35,7 +37,7 @@ def consume(version: Current, rig: Rig, load: Load, settings: Settings) -> Figur
           topic.empty() if load.broker == "kafka" else nullcontext()):
         db.load("consumer", keys=load.keys)
         db.sql(f"UPDATE txbox.outbox SET topic = '{topic.name}'")  # which no old queue is bound to
-        command = topic.command("consume", {"name": db.name, "handler": "update"})
+        command = topic.command("consume", {"name": db.name, "handler": version.handler})
         consumer = partial(running, version.tool, *command[1:], env=rig.txbox_settings(db, load))
         if load.broker == "rabbitmq":
             with consumer() as process:

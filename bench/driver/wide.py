@@ -7,7 +7,8 @@ from . import consumer_runs
 from .command_runs import commands
 from .contest import Entrant, Goal
 from .fill_run import gap_fill
-from .goals import bare, poller, prompt_poller, publish, textbook, txbox_consumer, txbox_relay
+from .goals import (CONSUMER, bare, poller, prompt_poller, publish, statements, textbook,
+                    txbox_consumer, txbox_relay)
 from .relay_runs import latency
 from .relays import Relay
 from .rig import Load
@@ -49,6 +50,7 @@ def consuming() -> list[Goal]:
     }
     distant = DATABASES["distant"]
     return [
+        Goal("consume_vs_limit_with_resets", CONSUMER, [statements(Load(75_000), resets=True)]),
         Goal("consume_distant", txbox_consumer(replace(distant, count=75_000)),
              [textbook(replace(distant, count=4000), 8)]),
         *(Goal(f"consume_{name}", txbox_consumer(load)) for name, load in loads.items()),

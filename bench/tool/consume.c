@@ -8,6 +8,8 @@
 
 enum { FAILS_ONE_IN = 100, SHARED_ROWS = 10, DEPENDENCY_US = 20000 };
 
+#define READ_SQL "SELECT last FROM account WHERE id = $1"
+
 static int64_t number_in(const txbox_message *msg)
 {
     return payload_number(txbox_bytes_of(txbox_message_text(msg)));
@@ -37,8 +39,7 @@ static txbox_outcome failing(txbox_tx *tx, const txbox_message *msg, void *user)
 
 static txbox_outcome reading(txbox_tx *tx, const txbox_message *msg, void *user)
 {
-    if (txbox_rows_count(txbox_query(tx, "SELECT last FROM account WHERE id = $1", key_of(msg))) ==
-        0)
+    if (txbox_rows_count(txbox_query(tx, READ_SQL, key_of(msg))) == 0)
         return txbox_reject(tx, "no such account");
     return update(tx, msg, user);
 }
@@ -71,6 +72,13 @@ static txbox_outcome calling(txbox_tx *tx, const txbox_message *msg, void *user)
     return txbox_dependency_call(tx, "slow", &request) ? update(tx, msg, user) : TXBOX_RETRY;
 }
 
+static txbox_outcome reading_and_calling(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    if (txbox_rows_count(txbox_read(tx, READ_SQL, key_of(msg))) == 0)
+        return txbox_reject(tx, "no such account");
+    return calling(tx, msg, user);
+}
+
 static txbox_outcome timed(txbox_tx *tx, const txbox_message *msg, void *user)
 {
     txbox_exec(tx,
@@ -85,22 +93,60 @@ static txbox_outcome rejecting(txbox_tx *tx, const txbox_message *msg, void *use
     return txbox_reject(tx, "for a replay to mend");
 }
 
+static txbox_outcome update_each(txbox_tx *tx, const txbox_message *const *msgs, size_t count,
+                                 void *user)
+{
+    for (size_t i = 0; i < count; i++)
+        update(tx, msgs[i], user);
+    return TXBOX_DONE;
+}
+
+static txbox_outcome update_batch(txbox_tx *tx, const txbox_message *const *msgs, size_t count,
+                                  void *user)
+{
+    (void)user;
+    int64_t *keys = txbox_alloc(count, sizeof *keys),
+            *numbers = txbox_alloc(count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = key_of(msgs[i]);
+        numbers[i] = number_in(msgs[i]);
+    }
+    txbox_exec(tx, APPLY_BATCH_SQL, txbox_int_array(keys, count), txbox_int_array(numbers, count));
+    free(keys);
+    free(numbers);
+    return TXBOX_DONE;
+}
+
 void run_consume(void)
 {
     static const struct {
         const char *name;
         txbox_handler_fn handle;
+        txbox_batch_fn handle_batch;
+        bool calls;
     } handlers[] = {
-        {"update", update},       {"failing", failing},
-        {"reading", reading},     {"calling", calling},
-        {"timed", timed},         {"contending", contending},
-        {"rejecting", rejecting}, {"failing_late", failing_late},
+        {"update", update},
+        {"failing", failing},
+        {"failing_late", failing_late},
+        {"reading", reading},
+        {"contending", contending},
+        {"timed", timed},
+        {"rejecting", rejecting},
+        {"calling", calling, .calls = true},
+        {"reading_and_calling", reading_and_calling, .calls = true},
+        {"update_each", .handle_batch = update_each},
+        {"update_batch", .handle_batch = update_batch},
     };
     txbox_consumer *consumer = txbox_consumer_new(text_of("name"));
-    if (strcmp(text_of("handler"), "calling") == 0)
-        txbox_consumer_depend_on(consumer, "slow", TXBOX_IDEMPOTENT);
-    for (size_t i = 0; i < TXBOX_LENGTH(handlers); i++)
-        if (strcmp(text_of("handler"), handlers[i].name) == 0)
+    for (size_t i = 0; i < TXBOX_LENGTH(handlers); i++) {
+        if (strcmp(text_of("handler"), handlers[i].name) != 0)
+            continue;
+        if (handlers[i].calls)
+            txbox_consumer_depend_on(consumer, "slow", TXBOX_IDEMPOTENT);
+        if (handlers[i].handle_batch != NULL)
+            txbox_consumer_on_batch(consumer, text_of("topic"), handlers[i].handle_batch, NULL);
+        else
             txbox_consumer_on(consumer, text_of("topic"), handlers[i].handle, NULL);
+    }
     exit(txbox_consumer_main(consumer, 1, (char *[]){"consume", NULL}));
 }

@@ -30,6 +30,16 @@ static const char *const statements[][2] = {
     {"wait_for_disk", "SET LOCAL synchronous_commit = on"},
     {"commit", "COMMIT"},
 
+    {"claim_and_set", "INSERT INTO claim (scope, id, digest) SELECT 1, $1, $2 FROM ("
+                      "SELECT set_config('txbox.cause', $3, true), "
+                      "set_config('lock_timeout', '5000', true), "
+                      "set_config('statement_timeout', '30000', true), "
+                      "pg_advisory_xact_lock_shared(1)) settings"},
+    {"check_constraints", "SET CONSTRAINTS ALL IMMEDIATE"},
+    {"reset_role", "RESET ROLE"},
+    {"close_cursors", "CLOSE ALL"},
+    {"end_message", "CALL txbox.end_message(false)"},
+
     {"claim_batch", "INSERT INTO claim (scope, id, digest) "
                     "SELECT 1, * FROM unnest($1::bytea[], $2::bigint[])"},
     {"apply_batch", APPLY_BATCH_SQL},
@@ -65,8 +75,10 @@ static char *array_of(const group *self, size_t field_offset)
 }
 
 /* A transaction for each message. The last one is left open. */
-static void queue_each(const group *self)
+static void queue_each(const group *self, bool with_resets)
 {
+    static const char *const resets[] = {"check_constraints", "reset_role", "close_cursors",
+                                         "end_message"};
     char *ids = array_of(self, offsetof(message, id));
     queue(self, "look_up", 1, (const char *[]){ids});
     await_results(self);
@@ -77,8 +89,13 @@ static void queue_each(const group *self)
         const message *msg = &self->messages[i];
         if (i > 0)
             queue(self, "commit_and_chain", 0, NULL);
-        queue(self, "claim", 2, (const char *[]){msg->id, msg->number});
+        if (with_resets)
+            queue(self, "claim_and_set", 3, (const char *[]){msg->id, msg->number, msg->id});
+        else
+            queue(self, "claim", 2, (const char *[]){msg->id, msg->number});
         queue(self, "apply", 2, (const char *[]){msg->key, msg->number});
+        for (size_t reset = 0; with_resets && reset < TXBOX_LENGTH(resets); reset++)
+            queue(self, resets[reset], 0, NULL);
     }
 }
 
@@ -101,7 +118,7 @@ static void commit_group(group *self)
     if (number_of("batch"))
         queue_batch(self);
     else
-        queue_each(self);
+        queue_each(self, number_of("resets"));
     queue(self, "wait_for_disk", 0, NULL);
     queue(self, "commit", 0, NULL);
     await_results(self);
@@ -131,7 +148,7 @@ static void apply_share(int64_t index, int64_t connections)
 }
 
 /* Claims and applies each message, in pipelined groups. With batch=1 a group is one transaction of
- * two statements. */
+ * two statements. With resets=1 each transaction also has what txbox must add to it. */
 void run_statements(void)
 {
     /* Given at connection, these outlast a reset. The look-up is planned while its table is empty.
