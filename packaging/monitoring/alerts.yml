@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $labels.consumer }} has missed messages in the last hour. See its log."
 
+      - alert: TxboxHandlerOutage
+        expr: max by (consumer, handler) (txbox_consumer_handler_outage) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Handler {{ $labels.handler }} of {{ $labels.consumer }} fails on nearly every key. Run `txbox status`.
+
       - alert: TxboxDeadLetters
         expr: max by (kind, owner) (txbox_parked_messages{state="dead"}) > 0
         for: 1m
@@ -55,7 +62,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.owner }} waits for a destination. Run `txbox status`."
+          summary: "{{ $labels.kind }} {{ $labels.owner }} has blocked messages. Run `txbox status`."
 
       - alert: TxboxConsumerBehind
         expr: >-
