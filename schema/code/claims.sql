@@ -45,13 +45,21 @@ $$;
 -- payload is another, and has no dead letter yet. A digest of 0 is none.
 CREATE OR REPLACE FUNCTION txbox.find_claims(owner_id int, its_topic bytea, ids bytea[], digests bigint[])
 RETURNS TABLE (n bigint, is_conflict boolean)
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     scopes int[] := ARRAY(SELECT id FROM txbox.claim_scope
                           WHERE owner = owner_id AND (topic = txbox.claim_id(its_topic) OR topic IS NULL)
                           ORDER BY topic);
+    claims bytea[] := ARRAY(SELECT txbox.claim_id(id) FROM unnest(ids) id);
 BEGIN
+    -- Usually there is none, and one scan of the index says so.
+    PERFORM FROM unnest(scopes) its_scope,
+    LATERAL (SELECT FROM txbox.claim WHERE scope = its_scope AND id = ANY (claims) LIMIT 1) any_one;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
     RETURN QUERY
     SELECT nth, CASE WHEN nullif(given.digest, 0) <> stored.digest
                      THEN NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, its_topic,
