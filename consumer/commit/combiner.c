@@ -1,11 +1,15 @@
 #include "consumer/commit/combiner.h"
 
+#include "core/base/clock.h"
 #include "core/base/memory.h"
 
 #include <utlist.h>
 
 /* Unless one submission alone has more. */
 enum { COMBINED_JOBS_MAX = 256 };
+
+/* A round trip costs as much as ten messages, so it pays to let hundreds of threads gather. */
+enum { MANY_THREADS = 48, GATHER_US_PER_THREAD = 12, GATHER_MAX_US = 4000 };
 
 void txbox_combiner_init(txbox_combiner *combiner)
 {
@@ -18,47 +22,66 @@ void txbox_combiner_destroy(txbox_combiner *combiner)
     pthread_mutex_destroy(&combiner->lock);
 }
 
+static bool has_room(const txbox_combiner *combiner, size_t servers_max)
+{
+    return combiner->servers < servers_max && !combiner->is_gathering;
+}
+
 /* False if another thread has served it meanwhile. */
 static bool await_turn(txbox_combiner *combiner, txbox_submission *own, size_t servers_max)
 {
     pthread_mutex_lock(&combiner->lock);
-    bool has_room = combiner->servers < servers_max;
-    if (has_room)
-        combiner->servers++;
-    else
+    bool serves = has_room(combiner, servers_max);
+    combiner->servers += serves;
+    combiner->is_gathering |= serves;
+    if (!serves)
         DL_APPEND(combiner->waiting, own);
     pthread_mutex_unlock(&combiner->lock);
-    while (!has_room && sem_wait(&own->woken) != 0)
+    while (!serves && sem_wait(&own->woken) != 0)
         continue;
     return !own->is_served;
 }
 
-static void pass_turn(txbox_combiner *combiner)
+/* Wakes a server for those that are waiting, if there is room for one, and unlocks. */
+static void pass_turn(txbox_combiner *combiner, size_t servers_max)
 {
-    pthread_mutex_lock(&combiner->lock);
-    txbox_submission *next = combiner->waiting;
-    if (next != NULL)
+    txbox_submission *next = has_room(combiner, servers_max) ? combiner->waiting : NULL;
+    if (next != NULL) {
         DL_DELETE(combiner->waiting, next);
-    else
-        combiner->servers--;
+        combiner->servers++;
+        combiner->is_gathering = true;
+    }
     pthread_mutex_unlock(&combiner->lock);
     if (next != NULL)
         sem_post(&next->woken);
 }
 
-static void serve_waiting(txbox_combiner *combiner, txbox_submission *own, txbox_serve_fn serve,
-                          void *user)
+static void let_gather(const txbox_combiner *combiner)
+{
+    int64_t threads = (int64_t)combiner->threads;
+    int64_t wait_us = combiner->last_round_us + MIN(threads * GATHER_US_PER_THREAD, GATHER_MAX_US) -
+                      txbox_now_us();
+    struct timespec wait = txbox_timespec(wait_us);
+    if (threads >= MANY_THREADS && wait_us > 0)
+        nanosleep(&wait, NULL);
+}
+
+static void serve_waiting(txbox_combiner *combiner, txbox_submission *own, size_t servers_max,
+                          txbox_serve_fn serve, void *user)
 {
     txbox_submission *list = NULL, *each, *next;
     DL_APPEND(list, own);
     size_t count = own->count;
+    let_gather(combiner);
     pthread_mutex_lock(&combiner->lock);
     while ((each = combiner->waiting) != NULL && count + each->count <= COMBINED_JOBS_MAX) {
         DL_DELETE(combiner->waiting, each);
         DL_APPEND(list, each);
         count += each->count;
     }
-    pthread_mutex_unlock(&combiner->lock);
+    combiner->last_round_us = txbox_now_us();
+    combiner->is_gathering = false;
+    pass_turn(combiner, servers_max);
 
     txbox_job **jobs = txbox_alloc(count, sizeof *jobs), **end = jobs;
     DL_FOREACH (list, each)
@@ -66,7 +89,9 @@ static void serve_waiting(txbox_combiner *combiner, txbox_submission *own, txbox
     own->code = serve(user, list, jobs, count, own->err);
     free(jobs);
 
-    pass_turn(combiner);
+    pthread_mutex_lock(&combiner->lock);
+    combiner->servers--;
+    pass_turn(combiner, servers_max);
     DL_FOREACH_SAFE (own->next, each, next) {
         each->code = own->code;
         if (own->code != TXBOX_OK)
@@ -81,7 +106,7 @@ txbox_code txbox_combiner_submit(txbox_combiner *combiner, txbox_submission *sub
 {
     sem_init(&submission->woken, 0, 0);
     if (await_turn(combiner, submission, servers_max))
-        serve_waiting(combiner, submission, serve, user);
+        serve_waiting(combiner, submission, servers_max, serve, user);
     sem_destroy(&submission->woken);
     return submission->code;
 }

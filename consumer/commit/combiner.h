@@ -25,6 +25,9 @@ typedef struct {
     pthread_mutex_t lock;
     txbox_submission *waiting;
     size_t servers;
+    bool is_gathering; /* a server has yet to take those that are waiting */
+    int64_t last_round_us;
+    atomic_size_t threads; /* that use it, as last seen. If they are many, rounds are spaced out */
 } txbox_combiner;
 
 /* `jobs` are those of the whole list. An error goes to each of its submissions. */

@@ -295,12 +295,14 @@ txbox_code txbox_group_run(txbox_group *group, txbox_error *err)
     group->host.settings = &group->lane_settings[work->lane];
     group->chain = (txbox_chain){group->host.consumer, group->host.settings, work->jobs};
     group->next = group->buffered_bytes = 0;
+    combiners *lane = &group->commons->lanes[work->lane];
+    lane->admits.threads = lane->reads.threads = lane->commits.threads = work->busy_workers;
 
     txbox_suspects_enter(suspects, txbox_job_is_on_trial(work->jobs[0]));
     int64_t began_us = txbox_now_us();
     txbox_mark *mark;
-    txbox_code rc = txbox_admit(&group->commons->lanes[work->lane].admits, suspects,
-                                group->host.settings, work->jobs, work->count, &mark, err);
+    txbox_code rc = txbox_admit(&lane->admits, suspects, group->host.settings, work->jobs,
+                                work->count, &mark, err);
     int64_t admitted_ms = txbox_now_ms();
     if (rc == TXBOX_OK) {
         if (work->lane < group->host.consumer->handler_count)

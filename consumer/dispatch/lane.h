@@ -13,6 +13,7 @@ typedef struct {
     size_t lane;
 
     size_t taken;
+    size_t busy_workers; /* in its lane, as it was taken */
     size_t fitting_size; /* if a smaller group would have done better; else 0 */
     bool was_contended;
     double overhead_ms; /* all of its time that was not spent in calls */

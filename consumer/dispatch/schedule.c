@@ -254,7 +254,7 @@ bool txbox_schedule_take(txbox_schedule *schedule, txbox_assignment *assignment,
         return false;
     *assignment = (txbox_assignment){assignment->jobs, .lane = (size_t)(from - schedule->lanes)};
     schedule->next_lane = assignment->lane + 1;
-    from->limits.busy++;
+    assignment->busy_workers = ++from->limits.busy;
 
     txbox_load room = {MIN(txbox_lane_group_size(&from->limits), TXBOX_GROUP_MAX), GROUP_BYTES_MAX};
     while (from->ready != NULL && room.jobs > 0)
