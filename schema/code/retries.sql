@@ -110,9 +110,10 @@ SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM txbox.advance_lines(owner_id, ARRAY(SELECT txbox.lock_keys(owner_id, lines)));
     DELETE FROM txbox.retry_lease WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM txbox.retry_lease
-        WHERE owner = owner_id AND line = ANY (lines) AND line <> ALL (keeps) AND instance = instance_id
-        ORDER BY line FOR UPDATE));
+        SELECT lease.ctid
+        FROM (SELECT * FROM unnest(lines) EXCEPT SELECT * FROM unnest(keeps) ORDER BY 1) ending (line),
+        LATERAL (SELECT ctid FROM txbox.retry_lease
+                 WHERE owner = owner_id AND line = ending.line AND instance = instance_id FOR UPDATE) lease));
 END $$;
 
 -- An instance that died may have applied the front of a line, and not made the next row due.
