@@ -41,32 +41,17 @@ LANGUAGE sql STABLE AS $$
     LIMIT 1
 $$;
 
--- Usually none is, and one scan of the index says so. It must be a bitmap scan: another kind, planned
--- while the table is small, reads the whole scope.
-CREATE OR REPLACE FUNCTION txbox.any_is_claimed(scopes int[], ids bytea[]) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_indexscan = off SET enable_bitmapscan = on SET jit = off
-SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-    claims bytea[] := ARRAY(SELECT txbox.claim_id(id) FROM unnest(ids) id);
-BEGIN
-    RETURN EXISTS (SELECT FROM txbox.claim WHERE scope = ANY (scopes) AND id = ANY (claims));
-END $$;
-
 -- The positions (from 1) of the messages of one topic that are claimed already. One conflicts if its
 -- payload is another, and has no dead letter yet. A digest of 0 is none.
 CREATE OR REPLACE FUNCTION txbox.find_claims(owner_id int, its_topic bytea, ids bytea[], digests bigint[])
 RETURNS TABLE (n bigint, is_conflict boolean)
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     scopes int[] := ARRAY(SELECT id FROM txbox.claim_scope
                           WHERE owner = owner_id AND (topic = txbox.claim_id(its_topic) OR topic IS NULL)
                           ORDER BY topic);
 BEGIN
-    IF NOT txbox.any_is_claimed(scopes, ids) THEN
-        RETURN;
-    END IF;
-
     RETURN QUERY
     SELECT nth, CASE WHEN nullif(given.digest, 0) <> stored.digest
                      THEN NOT EXISTS (SELECT FROM txbox.claim_of(owner_id, its_topic,

@@ -33,8 +33,10 @@ LANGUAGE sql AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION txbox.unmark(process_id bigint, numbers bigint[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_indexscan = off SET jit = off
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    DELETE FROM txbox.mark WHERE process = process_id AND number = ANY (numbers);
+    FOR n IN 1..cardinality(numbers) LOOP
+        DELETE FROM txbox.mark WHERE process = process_id AND number = numbers[n];
+    END LOOP;
 END $$;
