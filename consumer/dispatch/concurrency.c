@@ -10,7 +10,7 @@ enum { ROUND_MIN = 8, ROUNDS_HELD = 50 };
 /* A call may take this many times its best, plus the jitter of waking a thread. */
 static const double FLAT = 1.1, SLOWED = 1.3, JITTER_MS = 0.5;
 
-/* Threads that wait longer than this and their call for the database only queue there. */
+/* Threads that wait for the database over twice as long as this, or as their call, only queue. */
 static const double OVERHEAD_MS = 10;
 
 /* A failure rate that fewer threads do not lower is the dependency's usual one. */
@@ -50,7 +50,7 @@ static double judge_round(txbox_concurrency *c, bool is_at_floor)
         return 1;
     }
     bool is_flat = least_ms <= c->best_ms * FLAT &&
-                   overhead_ms <= 2 * c->best_overhead_ms + fmax(mean_ms, OVERHEAD_MS);
+                   overhead_ms <= 2 * (c->best_overhead_ms + fmax(mean_ms, OVERHEAD_MS));
     return is_flat && c->round.was_full ? 1.25 : 1;
 }
 
