@@ -15,7 +15,7 @@ enum {
     LIMITS_AGE_MAX_MS = 100,
     /* All that follows an error is sent again, so after one it goes in small steps, which double.
      */
-    WINDOW_AFTER_ERROR = 16,
+    WINDOW_AFTER_ERROR = 32,
 };
 
 /* Two authors for the transaction of each job: txbox, and the handler. */
@@ -129,7 +129,8 @@ static void queue_statements(txbox_chain *chain, size_t index, const txbox_trans
     }
     for (const txbox_statement *each = transaction->statements; each != NULL; each = each->next)
         txbox_pipeline_queue_handler(connection->pipeline, handler_at(index), each->sql,
-                                     each->values, each->count);
+                                     each->values, each->count,
+                                     transaction->jobs[0]->needs_fresh_statements);
     chain->time_allowed_ms = MAX(chain->time_allowed_ms, transaction->time_left_ms);
 }
 

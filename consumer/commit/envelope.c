@@ -65,8 +65,6 @@ void txbox_queue_opening(txbox_connection *connection, int author,
 {
     txbox_pipeline *pipeline = connection->pipeline;
     const txbox_job *job = transaction->jobs[0];
-    if (job->needs_fresh_statements)
-        txbox_pipeline_deallocate(pipeline);
     char cause[TXBOX_DERIVED_ID_SIZE];
     txbox_cause_of(transaction, cause);
     int64_t allowed_s = (transaction->time_left_ms + SLACK_MS) / 1000 + 1;

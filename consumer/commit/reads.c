@@ -22,16 +22,12 @@ static void queue_reads(txbox_connection *connection, txbox_submission *list)
 {
     txbox_pipeline *pipeline = connection->pipeline;
     int64_t time_left_ms = 0;
-    bool needs_fresh_statements = false;
     txbox_submission *each;
     DL_FOREACH (list, each) {
         time_left_ms = MAX(time_left_ms, ((request *)each)->tx->transaction->time_left_ms);
-        needs_fresh_statements |= each->jobs[0]->needs_fresh_statements;
     }
     txbox_db_set_deadline(connection->db, txbox_now_ms() + time_left_ms + ANSWER_MS);
     txbox_pipeline_begin(pipeline);
-    if (needs_fresh_statements)
-        txbox_pipeline_deallocate(pipeline);
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.begin_reads($1, $2, $3)",
                          (time_left_ms + 3 * ANSWER_MS) / 1000 + 1,
                          txbox_lock_timeout(time_left_ms, false),
@@ -41,7 +37,8 @@ static void queue_reads(txbox_connection *connection, txbox_submission *list)
     DL_FOREACH (list, each) {
         const request *read = (request *)each;
         txbox_pipeline_queue_handler(pipeline, author++, read->statement->sql,
-                                     read->statement->values, read->statement->count);
+                                     read->statement->values, read->statement->count,
+                                     each->jobs[0]->needs_fresh_statements);
         txbox_pipeline_keep(pipeline, read->rows);
         txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "ROLLBACK TO txbox_read");
     }

@@ -51,7 +51,8 @@ static double judge_round(txbox_concurrency *c, bool is_at_floor)
     }
     bool is_flat = least_ms <= c->best_ms * FLAT &&
                    overhead_ms <= 2 * (c->best_overhead_ms + fmax(mean_ms, OVERHEAD_MS));
-    return is_flat && c->round.was_full ? 1.25 : 1;
+    c->has_met_resistance |= !is_flat;
+    return !is_flat || !c->round.was_full ? 1 : c->has_met_resistance ? 1.25 : 1.5;
 }
 
 void txbox_concurrency_observe(txbox_concurrency *c, const txbox_call_stats *calls,
@@ -81,6 +82,7 @@ void txbox_concurrency_observe(txbox_concurrency *c, const txbox_call_stats *cal
         return;
 
     size_t limit = (size_t)((double)c->limit * judge_round(c, c->limit == least));
+    c->has_met_resistance |= limit < c->limit;
     c->limit = MAX(MIN(limit, most), least);
     memset(&c->round, 0, sizeof c->round);
 }

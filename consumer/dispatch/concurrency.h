@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     size_t limit; /* 0 until the first call */
     size_t cap;
+    bool has_met_resistance; /* until then, it grows twice as fast */
 
     struct {
         size_t skipped; /* they began under the last limit */

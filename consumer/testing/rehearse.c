@@ -58,7 +58,7 @@ typedef struct {
 static void queue_statements(txbox_pipeline *pipeline, const txbox_statement *list)
 {
     for (; list != NULL; list = list->next)
-        txbox_pipeline_queue_handler(pipeline, 0, list->sql, list->values, list->count);
+        txbox_pipeline_queue_handler(pipeline, 0, list->sql, list->values, list->count, true);
 }
 
 static void await_answer(const rehearsal *run, const txbox_transaction *transaction,

@@ -112,20 +112,14 @@ void txbox_pipeline_adopt(txbox_pipeline *pipeline)
     expect(pipeline, (expectation){{TXBOX_BY_TXBOX}});
 }
 
-void txbox_pipeline_deallocate(txbox_pipeline *pipeline)
+void txbox_pipeline_begin(txbox_pipeline *pipeline)
 {
-    if (pipeline->prepared == NULL)
+    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
+    if (pipeline->prepared == NULL || txbox_now_ms() < pipeline->expires_ms)
         return;
     forget_prepared(pipeline);
     txbox_db_queue(pipeline->db, "DEALLOCATE ALL");
     txbox_pipeline_adopt(pipeline);
-}
-
-void txbox_pipeline_begin(txbox_pipeline *pipeline)
-{
-    txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "BEGIN ISOLATION LEVEL READ COMMITTED");
-    if (txbox_now_ms() >= pipeline->expires_ms)
-        txbox_pipeline_deallocate(pipeline);
 }
 
 /* The same text with other parameter types is another statement. */
@@ -150,11 +144,16 @@ static const char *add_prepared(txbox_pipeline *pipeline, txbox_bytes signature)
 
 /* The name to run the statement by, after queueing its preparation if need be. NULL on failure. */
 static const char *prepare(txbox_pipeline *pipeline, txbox_failed_statement *statement,
-                           const char *sql, const txbox_params *params)
+                           const char *sql, const txbox_params *params, bool afresh)
 {
     txbox_bytes signature = sign(pipeline, sql, params);
     prepared *known = NULL;
     HASH_FIND(hh, pipeline->prepared, signature.data, signature.size, known);
+    if (known != NULL && afresh) { /* the server keeps its copy until they all expire */
+        HASH_DEL(pipeline->prepared, known);
+        free(known);
+        known = NULL;
+    }
     statement->was_cached = known != NULL && known->serial <= pipeline->confirmed_serial;
     if (known != NULL)
         return known->name;
@@ -175,13 +174,13 @@ static const char *prepare(txbox_pipeline *pipeline, txbox_failed_statement *sta
 }
 
 static void queue(txbox_pipeline *pipeline, int author, const char *sql, const txbox_value *values,
-                  size_t count, int row_format)
+                  size_t count, int row_format, bool afresh)
 {
     txbox_params params;
     txbox_params_fill(&params, values, count);
     PGconn *conn = txbox_db_conn(pipeline->db);
     txbox_failed_statement statement = {author, row_format == TEXT_ROWS ? sql : NULL};
-    const char *name = conn != NULL ? prepare(pipeline, &statement, sql, &params) : NULL;
+    const char *name = conn != NULL ? prepare(pipeline, &statement, sql, &params, afresh) : NULL;
     bool is_queued = name != NULL && PQsendQueryPrepared(conn, name, params.count, params.values,
                                                          params.sizes, params.formats, row_format);
     /* With a statement missing, the rest must not run. The next wait reports an outage. */
@@ -193,13 +192,13 @@ static void queue(txbox_pipeline *pipeline, int author, const char *sql, const t
 void txbox_pipeline_queue_values(txbox_pipeline *pipeline, int author, const char *sql,
                                  const txbox_value *values, size_t count)
 {
-    queue(pipeline, author, sql, values, count, BINARY_ROWS);
+    queue(pipeline, author, sql, values, count, BINARY_ROWS, false);
 }
 
 void txbox_pipeline_queue_handler(txbox_pipeline *pipeline, int author, const char *sql,
-                                  const txbox_value *values, size_t count)
+                                  const txbox_value *values, size_t count, bool afresh)
 {
-    queue(pipeline, author, sql, values, count, TEXT_ROWS);
+    queue(pipeline, author, sql, values, count, TEXT_ROWS, afresh);
 }
 
 void txbox_pipeline_keep(txbox_pipeline *pipeline, PGresult **rows)

@@ -25,18 +25,16 @@ bool txbox_pipeline_is_direct(const txbox_pipeline *pipeline);
 /* Queues BEGIN, at READ COMMITTED. */
 void txbox_pipeline_begin(txbox_pipeline *pipeline);
 
-/* Has every statement from here on prepared afresh. */
-void txbox_pipeline_deallocate(txbox_pipeline *pipeline);
-
 /* Queues one of txbox's own statements, whose rows are binary. */
 #define txbox_pipeline_queue(pipeline, author, ...) \
     txbox_pipeline_queue_values(pipeline, author, TXBOX_STATEMENT(__VA_ARGS__))
 void txbox_pipeline_queue_values(txbox_pipeline *pipeline, int author, const char *sql,
                                  const txbox_value *values, size_t count);
 
-/* Queues a handler's statement, whose rows are text. `sql` must outlast the next wait. */
+/* Queues a handler's statement, whose rows are text. `sql` must outlast the next wait. With
+ * `afresh`, it is prepared anew. */
 void txbox_pipeline_queue_handler(txbox_pipeline *pipeline, int author, const char *sql,
-                                  const txbox_value *values, size_t count);
+                                  const txbox_value *values, size_t count, bool afresh);
 
 /* Accounts for one statement that was just queued on the txbox_db itself. */
 void txbox_pipeline_adopt(txbox_pipeline *pipeline);
