@@ -124,6 +124,12 @@ static const txbox_reply *fail(const txbox_call *call, const txbox_permit *permi
 
 /* ---- Making it ---- */
 
+static void lower_cap(txbox_call_stats *stats, size_t cap)
+{
+    if (cap > 0 && (stats->cap == 0 || cap < stats->cap))
+        stats->cap = cap;
+}
+
 static txbox_call_outcome run_and_measure(txbox_call *call, const txbox_permit *permit,
                                           int64_t time_ms)
 {
@@ -142,9 +148,8 @@ static txbox_call_outcome run_and_measure(txbox_call *call, const txbox_permit *
     stats->count++;
     stats->total_ms += took_ms;
     stats->failures += timed_out || outcome > TXBOX_CALL_REFUSED;
-    stats->cap = (size_t)call->settings.bulkhead_size;
-    if (!dependency->is_idempotent && (stats->cap == 0 || stats->cap > NOT_IDEMPOTENT_AT_ONCE))
-        stats->cap = NOT_IDEMPOTENT_AT_ONCE;
+    lower_cap(stats, (size_t)call->settings.bulkhead_size);
+    lower_cap(stats, dependency->is_idempotent ? 0 : NOT_IDEMPOTENT_AT_ONCE);
 
     txbox_series_observe(dependency->series.seconds, took_ms / 1e3);
     txbox_series_add(dependency->series.calls[outcome - TXBOX_CALL_SUCCESS], 1);

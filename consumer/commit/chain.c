@@ -40,13 +40,14 @@ static bool is_in_flight(const txbox_job *job)
            job->transaction->jobs[0] == job;
 }
 
-/* Moves `sent` to the next job that is ready. False if there is none. */
+/* Moves `sent` to the next job that is ready. False if there is none. It does not pass a last job
+ * that is running, since that one may be ready later. */
 static bool find_ready(txbox_chain *chain)
 {
-    while (chain->sent < chain->count && !is_ready(chain->jobs[chain->sent]) &&
-           chain->jobs[chain->sent]->state != TXBOX_JOB_RUNNING)
+    size_t end = chain->count - (chain->jobs[chain->count - 1]->state == TXBOX_JOB_RUNNING);
+    while (chain->sent < end && !is_ready(chain->jobs[chain->sent]))
         chain->sent++;
-    return chain->sent < chain->count && is_ready(chain->jobs[chain->sent]);
+    return chain->sent < end;
 }
 
 static void queue_begin(txbox_chain *chain)
@@ -177,7 +178,7 @@ static void diagnose(txbox_chain *chain, int author, const txbox_error *err, int
 {
     size_t index = (size_t)author / 2;
     const txbox_transaction *transaction = chain->jobs[index]->transaction;
-    if (author == handler_at(index)) {
+    if (author == handler_at(index) || strcmp(err->sqlstate, "2D000") == 0) {
         txbox_diagnose(failure, err, chain->connection, chain->settings, transaction, waited_ms);
     } else {
         txbox_failure_of_neighbour(failure, err);
@@ -293,6 +294,8 @@ void txbox_chain_finish(txbox_chain *chain)
     release(chain);
     for (size_t i = 0; i < chain->count; i++) {
         txbox_job *job = chain->jobs[i];
+        if (is_ready(job))
+            abort(); /* it was never sent, and must not be acked */
         if (job->state == TXBOX_JOB_FINISHED)
             txbox_job_move(job, TXBOX_JOB_COMMITTING, job->result);
         if (job->state == TXBOX_JOB_COMMITTING)

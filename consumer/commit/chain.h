@@ -14,7 +14,7 @@
 typedef struct {
     const txbox_consumer *consumer;
     const txbox_settings *settings;
-    txbox_job *const *jobs; /* of one lane. Only the last may be running */
+    txbox_job *const *jobs; /* of one lane; those that are not finished are passed over */
     size_t count;
 
     txbox_connection *connection;     /* from its first statement, until it is finished */

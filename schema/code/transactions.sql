@@ -51,6 +51,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     unlocked text;
 BEGIN
+    -- Nothing can undo that, and the next transaction of a chain would inherit it.
+    IF pg_catalog.current_setting('transaction_read_only') = 'on' THEN
+        RAISE 'a handler cannot make its transaction read-only' USING ERRCODE = '2D000';
+    END IF;
     RESET ALL;
     DISCARD TEMP;
     DISCARD SEQUENCES;

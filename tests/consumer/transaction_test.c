@@ -369,6 +369,49 @@ static void replacing_an_enum_type_costs_no_attempt(fixture *f)
     assert_int_equal(sql_int(f->db, "SELECT count(*) FROM moods"), 15);
 }
 
+static txbox_outcome only_exec(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    (void)user;
+    txbox_exec(tx, txbox_message_text(msg));
+    return TXBOX_DONE;
+}
+
+static void read_only_mode_does_not_leak(fixture *f)
+{
+    desk *d = desk_open(f->db, NULL);
+    d->handle = only_exec;
+    desk_add(d, "1", NULL, "SELECT set_config('transaction_read_only', 'on', true)");
+    desk_add(d, "2", NULL, "INSERT INTO fixed VALUES ('2')");
+    assert_int_equal(desk_step(d), TXBOX_OK);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM fixed"), 1);
+    desk_run(d);
+    assert_parked(f->db, "1:dead:1:bad_statement");
+}
+
+/* Several workers' jobs share a chain, and a worker that is about to call brings its running one.
+ */
+static void a_chain_commits_the_jobs_behind_a_running_one(fixture *f)
+{
+    desk *d = desk_open(f->db, NULL);
+    for (size_t i = 0; i < 3; i++) {
+        desk_add(d, textf("%zu", i), NULL, "");
+        txbox_job *job = d->jobs[i];
+        job->facts.incarnation =
+            sql_int(f->db, "SELECT txbox.incarnation_of(%d)", (int)d->consumer->owner);
+        job->facts.scope = sql_int(f->db, "SELECT id FROM txbox.claim_scope");
+        txbox_jobs_begin(&job, 1)->time_left_ms = 10000;
+        txbox_job_move(job, TXBOX_JOB_ADMITTED, TXBOX_RESULT_NONE);
+        txbox_job_move(job, TXBOX_JOB_RUNNING, TXBOX_RESULT_NONE);
+        if (i != 1)
+            txbox_job_finish(job, TXBOX_RESULT_APPLIED);
+    }
+    txbox_chain_finish(&(txbox_chain){d->consumer, d->group->lane_settings, d->jobs, d->count});
+    assert_string_equal(
+        sql_text(f->db, "SELECT string_agg(txbox.readable(id), ',' ORDER BY id) FROM txbox.claim"),
+        "0,2");
+    assert_int_equal(d->jobs[1]->state, TXBOX_JOB_RUNNING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -393,6 +436,8 @@ int main(void)
         database_test(an_error_names_its_statement),
         database_test(a_read_sees_its_key_and_cannot_write),
         database_test(replacing_an_enum_type_costs_no_attempt),
+        database_test(read_only_mode_does_not_leak),
+        database_test(a_chain_commits_the_jobs_behind_a_running_one),
     };
     return run_fixture_tests(tests);
 }

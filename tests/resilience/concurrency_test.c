@@ -40,6 +40,26 @@ static void calls_in_flight_settle_near_what_the_service_can_take(fixture *f)
     stop_caller(s, caller);
 }
 
+/* Its groups then mix the two, and are committed in parts. */
+static void a_handler_that_calls_for_some_messages_applies_them_all(fixture *f)
+{
+    enum { ROUNDS = 300, LOCAL = 5 };
+    scene *s = scene_with_a_small_service(f);
+    s->capacity = 10 * CAPACITY;
+    test_process *caller = start_caller(s);
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int n = 0; n <= LOCAL; n++) {
+            const char *id = textf("m%d_%d", round, n);
+            broker_send(f->broker, .topic = s->topic, .id = id, .key = id,
+                        .body = n < LOCAL ? "local" : "order");
+        }
+    }
+    broker_flush(f->broker);
+    wait_for_applied(s, ROUNDS * (LOCAL + 1));
+    assert_int_equal(s->call_count, ROUNDS);
+    stop_caller(s, caller);
+}
+
 static void assert_is_a_cap(fixture *f, const char *variable)
 {
     enum { CAP = 5, MESSAGES = 300 };
@@ -193,6 +213,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         kafka_test(calls_in_flight_settle_near_what_the_service_can_take),
+        rabbitmq_test(a_handler_that_calls_for_some_messages_applies_them_all),
         rabbitmq_test(workers_stays_a_cap),
         rabbitmq_test(a_bulkhead_stays_a_cap),
         rabbitmq_test(a_process_that_cannot_start_more_threads_goes_on),
