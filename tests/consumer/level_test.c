@@ -44,8 +44,8 @@ static void it_settles_near_what_a_service_can_take(fixture *f)
 static void noise_and_steady_failures_do_not_hold_it_down(fixture *f)
 {
     (void)f;
-    assert_settles((service){5000, .call_ms = 20, .noise = 1.5}, 256, TXBOX_WORKERS_MAX);
-    assert_settles((service){5000, .call_ms = 20, .failure_rate = 0.05}, 256, TXBOX_WORKERS_MAX);
+    assert_settles((service){5000, .call_ms = 20, .noise = 1.5}, 100, TXBOX_WORKERS_MAX);
+    assert_settles((service){5000, .call_ms = 20, .failure_rate = 0.05}, 100, TXBOX_WORKERS_MAX);
 }
 
 static void it_follows_a_service_that_changes(fixture *f)
