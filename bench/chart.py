@@ -32,6 +32,8 @@ def main() -> None:
     results = {result["goal"]: result for result in map(json.loads, sys.stdin)}
     shapes, y = [], 12
     for title, goals in PANELS.items():
+        if not results.keys() >= set(goals):
+            continue
         rates = {name: median(entrant["runs"])
                  for goal in goals for name, entrant in results[goal]["entrants"].items()}
         shapes.append(text(16, y, f"{title}, messages a second", 'font-weight="bold"'))
