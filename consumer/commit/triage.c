@@ -46,7 +46,7 @@ static bool settle_failure(txbox_job *job, const txbox_settings *settings, bool 
         txbox_job_requeue(job); /* until it has been weighed with the rest of its group */
         return false;
     }
-    if (is_dead && may_run && failure->kind == TXBOX_FAILURE_RETRY &&
+    if (is_dead && may_run && job->handler != NULL && failure->kind == TXBOX_FAILURE_RETRY &&
         job->handler->fallback != NULL && !failure->has_tried_fallback)
         return true;
     txbox_job_finish(job, TXBOX_RESULT_FAILED);

@@ -17,7 +17,7 @@ typedef struct {
 
 static size_t roll(world *w, size_t sides)
 {
-    return (size_t)rand_r(&w->seed) % sides;
+    return sides > 0 ? (size_t)rand_r(&w->seed) % sides : 0;
 }
 
 static void deliver(world *w)
