@@ -247,7 +247,8 @@ static void what_a_consumer_skips_parks_or_leaves_waiting_makes_no_gap(fixture *
     publish_typed(&s, "wanted", "no number");
     publish_typed(&s, "wanted", "3");
     sql(f->db, "SELECT txbox.publish('%s', 'k', '4')", second);
-    wait_for_dead_letters(&s, 2);
+    wait_for_dead_letters(&s, 1);
+    wait_for_int(f->db, 1, "SELECT count(*) FROM txbox.parked WHERE reason = 'no_handler'");
     assert_null(message_header(broker_read(f->broker, forwarded), TXBOX_STAMP_HEADER));
     assert_lacks(txbox_output(f, "dlq", "export", "--consumer", s.consumer), TXBOX_STAMP_HEADER);
     expect_no_gap(&s, consumer);
