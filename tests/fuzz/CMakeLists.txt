@@ -6,7 +6,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(parsers
     admin/author.c admin/dlq/filter.c admin/dlq/import_file.c admin/dlq/importer.c
-    admin/dlq/provenance.c admin/dlq/query.c consumer/statement.c core/broker/url.c
+    admin/dlq/provenance.c admin/dlq/query.c consumer/model/statement.c core/broker/url.c
     core/broker/stamp.c core/broker/rabbitmq/bulletin.c
     core/broker/kafka/record.c core/broker/rabbitmq/assembly.c core/broker/rabbitmq/field.c
     core/broker/rabbitmq/link.c core/broker/rabbitmq/publisher.c core/resilience/retry_after.c
