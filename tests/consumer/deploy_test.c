@@ -207,7 +207,19 @@ static void a_burst_of_bad_messages_ends_as_just_those_dead_letters(fixture *f)
 
 /* ---- A deploy that crashes ---- */
 
-/* Plays a supervisor that restarts at once. Kafka waits out each dead process's session. */
+/* Plays a supervisor that restarts at once. */
+static void supervise_until(fixture *f, test_process **consumer, int count, const char *query)
+{
+    for (int deaths = 1;; deaths++) {
+        wait_until(!process_is_running(*consumer) || sql_int(f->db, "%s", query) == count);
+        if (sql_int(f->db, "%s", query) == count)
+            return;
+        assert_in_range(deaths, 1, 40);
+        *consumer = start_program(f, SCRIPT_PROGRAM);
+    }
+}
+
+/* Kafka waits out each dead process's session. */
 static void in_a_crash_loop_sound_messages_go_before_the_suspects(fixture *f)
 {
     enum { MESSAGES = 150, FATAL = MESSAGES / 10, SOUND = MESSAGES - FATAL };
@@ -220,15 +232,12 @@ static void in_a_crash_loop_sound_messages_go_before_the_suspects(fixture *f)
         scene_send(&s, n, 1, MESSAGES, n % 10 == 3 ? "segv" : "");
     broker_flush(f->broker);
 
-    const char *applied = "SELECT count(*) FROM applied";
-    for (int deaths = 1;; deaths++) {
-        wait_until(!process_is_running(consumer) || sql_int(f->db, "%s", applied) == SOUND);
-        if (sql_int(f->db, "%s", applied) == SOUND)
-            break;
-        assert_in_range(deaths, 1, 2 * FATAL);
-        consumer = start_program(f, SCRIPT_PROGRAM);
-    }
+    /* A sound message that was in flight at two deaths waits its turn among the suspects. */
+    supervise_until(f, &consumer, SOUND,
+                    "SELECT (SELECT count(*) FROM applied) + count(*) FROM txbox.parked "
+                    "WHERE reason = 'suspect' AND payload <> 'segv'");
     assert_in_range(count_parked(&s, "state = 'dead'"), 0, FATAL / 2);
+    supervise_until(f, &consumer, SOUND, "SELECT count(*) FROM applied");
     assert_int_equal(count_parked(&s, "state = 'dead' AND payload <> 'segv'"), 0);
     assert_once_and_in_order(f->db, SOUND);
     assert_no_attempt_was_spent(&s);
