@@ -13,8 +13,7 @@ enum {
     /* The server keeps the deadlines. This much later, it is taken to be unreachable. */
     ANSWER_MS = 1000,
     LIMITS_AGE_MAX_MS = 100,
-    /* All that follows an error is sent again, so after one it goes in small steps, which double.
-     */
+    /* All that follows an error is sent again, so then it goes in small steps, which double. */
     WINDOW_AFTER_ERROR = 32,
 };
 
@@ -27,6 +26,12 @@ static int txbox_at(size_t index)
 static int handler_at(size_t index)
 {
     return 2 * (int)index + 1;
+}
+
+/* Of one of txbox's own statements: somebody else has claimed the message. */
+static bool is_taken_by_rival(const txbox_error *err)
+{
+    return strcmp(err->sqlstate, "23505") == 0;
 }
 
 static bool is_ready(const txbox_job *job)
@@ -92,7 +97,7 @@ static void give_up(txbox_chain *chain, const txbox_error *err)
         if (job->state != TXBOX_JOB_RUNNING && job->state != TXBOX_JOB_SETTLED)
             txbox_job_requeue(job);
     }
-    if (!txbox_is_contention(err) && strcmp(err->sqlstate, "23505") != 0)
+    if (!txbox_is_contention(err) && !is_taken_by_rival(err))
         chain->error = *err;
     else if (chain->connection != NULL)
         txbox_pipeline_rollback(chain->connection->pipeline);
@@ -182,8 +187,8 @@ static void diagnose(txbox_chain *chain, int author, const txbox_error *err, int
         txbox_diagnose(failure, err, chain->connection, chain->settings, transaction, waited_ms);
     } else {
         txbox_failure_of_neighbour(failure, err);
-        if (strcmp(err->sqlstate, "23505") == 0)
-            failure->kind = TXBOX_FAILURE_RERUN; /* somebody else has the message */
+        if (is_taken_by_rival(err))
+            failure->kind = TXBOX_FAILURE_RERUN;
         else if (!txbox_is_contention(err))
             chain->error = *err;
     }

@@ -118,9 +118,7 @@ BEGIN
     -- A writer with synchronous_commit off shows rows that a crash would undo. Once this
     -- transaction has committed, they are on disk.
     IF hi IS NOT NULL AND NOT txbox.wal_is_flushed() THEN
-        PERFORM setval('txbox.flush_mark', 1),
-                CASE WHEN current_setting('synchronous_commit') = 'off'
-                     THEN set_config('synchronous_commit', 'on', true) END;
+        PERFORM txbox.flush_commits();
     END IF;
 END $$;
 

@@ -55,21 +55,27 @@ static void what_went_unread_with_the_old_topic_comes_from_the_outbox(fixture *f
     scene_expect(&s, 160);
 }
 
+/* After 40 messages that the consumer has not read. */
+static void remake_topic_and_fill_its_gaps(scene *s, const fixture *f)
+{
+    kafka_remake_topic(f->broker, s->topic, SCENE_PARTITIONS);
+    scene_publish(s, 40);
+
+    scene_start_consumer(s, NULL);
+    wait_for_int(s->own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
+    assert_int_equal(scene_entries(s), 0);
+    output_of(scene_txbox(s, "gap", "fill", "--consumer", s->consumer, "--from",
+                          scene_url_as(s->producer, "operator")));
+    scene_expect(s, 80);
+}
+
 static void a_topic_that_went_before_any_of_it_was_read_is_a_gap_for_another_database(fixture *f)
 {
     scene s = scene_apart(f, db_create_migrated());
     scene_start_relay(&s);
     assert_int_equal(process_stop(scene_start_consumer(&s, NULL)), 0);
     scene_publish(&s, 40);
-    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
-    scene_publish(&s, 40);
-
-    scene_start_consumer(&s, NULL);
-    wait_for_int(s.own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
-    assert_int_equal(scene_entries(&s), 0);
-    output_of(scene_txbox(&s, "gap", "fill", "--consumer", s.consumer, "--from",
-                          scene_url_as(s.producer, "operator")));
-    scene_expect(&s, 80);
+    remake_topic_and_fill_its_gaps(&s, f);
 }
 
 static void records_that_were_there_at_the_start_and_went_unread_are_a_gap(fixture *f)
@@ -83,15 +89,7 @@ static void records_that_were_there_at_the_start_and_went_unread_are_a_gap(fixtu
     test_process *consumer = scene_start_consumer(&s, NULL);
     assert_int_equal(process_stop(consumer), 0);
     sql(s.own, "DROP TRIGGER refuse ON txbox.claim");
-    kafka_remake_topic(f->broker, s.topic, SCENE_PARTITIONS);
-    scene_publish(&s, 40);
-
-    scene_start_consumer(&s, NULL);
-    wait_for_int(s.own, SCENE_PARTITIONS, "SELECT count(*) FROM txbox.gaps");
-    assert_int_equal(scene_entries(&s), 0);
-    output_of(scene_txbox(&s, "gap", "fill", "--consumer", s.consumer, "--from",
-                          scene_url_as(s.producer, "operator")));
-    scene_expect(&s, 80);
+    remake_topic_and_fill_its_gaps(&s, f);
 }
 
 static void a_fill_brings_what_was_published_before_the_start_and_sent_after_it(fixture *f)
