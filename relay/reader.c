@@ -39,14 +39,15 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
         reader->scheduled_from_us = 0;
     txbox_pipeline *pipeline = reader->pipeline;
     txbox_pipeline_begin(pipeline);
-    if (reader->hi == 0)
+    if (reader->hi == 0) {
         txbox_pipeline_queue(
             pipeline, TXBOX_BY_TXBOX,
             "SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload, "
             "cur, lo, hi, late FROM txbox.read_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             term->route_id, term->token, reader->prev, reader->cur, reader->last, reader->page_rows,
             PAGE_BYTES, reader->recent_size, reader->scheduled_from_us);
-    else
+    } else {
+        txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "SELECT txbox.pin_page_plans()");
         txbox_pipeline_queue(
             pipeline, TXBOX_BY_TXBOX,
             "SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload "
@@ -54,6 +55,7 @@ void txbox_reader_start(txbox_reader *reader, txbox_term *term)
             term->route_id, term->token, reader->prev, reader->cur, reader->lo, reader->hi,
             reader->late, reader->last, reader->page_rows, PAGE_BYTES, reader->recent_size,
             reader->scheduled_from_us);
+    }
     txbox_pipeline_keep(pipeline, &reader->answer);
     txbox_pipeline_queue(pipeline, TXBOX_BY_TXBOX, "COMMIT");
     txbox_db_send(term->db);
@@ -119,6 +121,15 @@ static void note_scheduled(txbox_reader *reader, const txbox_entry *entries, siz
     }
 }
 
+/* Rows that are cut for their size, or for want of room, are wasted work. If all are about the same
+ * size, asking for as many as fit also saves measuring the page. */
+static int64_t next_page_rows(int64_t rows, int64_t bytes, int64_t largest)
+{
+    int64_t wanted = MIN(MAX(rows + rows / 2, PAGE_ROWS_MIN), PAGE_ROWS_MAX);
+    bool is_even = largest > 0 && largest * rows <= 2 * bytes;
+    return is_even ? MIN(wanted, MAX(PAGE_BYTES / largest, 1)) : wanted;
+}
+
 static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresult *rows,
                             int first_row, txbox_error *err)
 {
@@ -127,14 +138,16 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     txbox_entry *entries = txbox_alloc(room + 1, sizeof *entries);
     txbox_buffer headers = {0};
     bool is_oversized = false;
+    int64_t bytes = 0;
     reader->recent_size = 0;
     for (; row < row_count && count < room; row++) {
         if (!PQgetisnull(rows, row, TOPIC)) {
             if ((is_oversized = PQgetisnull(rows, row, ID)))
                 break;
             entries[count] = read_entry(rows, row, &headers);
-            size_t size = txbox_message_size(entries[count++].message);
-            reader->recent_size = MAX(reader->recent_size, (int64_t)size);
+            int64_t size = (int64_t)txbox_message_size(entries[count++].message);
+            reader->recent_size = MAX(reader->recent_size, size);
+            bytes += size;
         }
         reader->last = txbox_row_int(rows, row, SEQ);
     }
@@ -152,9 +165,8 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     note_page(reader, term, ends_batch);
     if (ends_batch)
         close_batch(reader);
-    else if (!is_oversized) /* rows that were cut for their size, or for want of room, were wasted
-                               work */
-        reader->page_rows = MIN(MAX(row + row / 2, PAGE_ROWS_MIN), PAGE_ROWS_MAX);
+    else if (!is_oversized)
+        reader->page_rows = next_page_rows(row, bytes, reader->recent_size);
     return TXBOX_OK;
 }
 

@@ -136,24 +136,24 @@ BEGIN
     WHERE early.seq < lo ORDER BY early.seq LIMIT max_rows;
 END $$;
 
--- The batch's next rows after `last`, in sequence order. Both functions take their caller's plan
--- settings.
+-- The batch's rows after `last`, in sequence order. The caller takes at most `max_rows`. Both
+-- functions take their caller's plan settings.
 CREATE OR REPLACE FUNCTION txbox.batch_rows(prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
                                             late xid8[], last bigint, max_rows int)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
-               key text, type text, headers jsonb, payload bytea, size int)
+               key text, type text, headers text, payload bytea, size int)
 LANGUAGE sql STABLE AS $$
     SELECT seq, published_at, deliver_at, topic, id, key, type, headers, payload,
-           coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0)
+           coalesce(octet_length(payload), 0) + coalesce(octet_length(headers), 0)
                + coalesce(octet_length(key), 0)
-    FROM ((SELECT * FROM txbox.late_rows(late, last, lo, max_rows)
-           WHERE late IS NOT NULL AND last < lo - 1)
+    FROM ((SELECT seq, published_at, deliver_at, topic, id, key, type, headers::text, payload
+           FROM txbox.late_rows(late, last, lo, max_rows) WHERE late IS NOT NULL AND last < lo - 1)
           UNION ALL
-          (SELECT * FROM txbox.outbox
+          (SELECT seq, published_at, deliver_at, topic, id, key, type, headers::text, payload
+           FROM txbox.outbox
            WHERE seq > greatest(last, lo - 1) AND seq <= hi
              AND pg_visible_in_snapshot(xid, cur) AND NOT pg_visible_in_snapshot(xid, prev)
-           ORDER BY seq LIMIT max_rows)) found
-    LIMIT max_rows
+           ORDER BY seq)) found
 $$;
 
 -- A rewind makes one batch of all that has been committed.
@@ -174,11 +174,56 @@ BEGIN
                                  OR seq <= narrowed.last AND pg_visible_in_snapshot(xid, narrowed.cur)));
 END $$;
 
--- Those rows, as far as `max_bytes` allows. A row for another route comes with no topic or payload,
--- so that the work of one call is bounded.
+-- What is the same for all of a page's rows: how many fit in `max_bytes`, and which the route takes.
 --
--- Measuring a page reads it twice. If rows of `recent_size` would fit, that is skipped, and a row
--- far over its share comes with no id or payload: the caller stops there, and asks again.
+-- Measuring a page reads it twice. If rows of `recent_size` would fit, that is skipped, and
+-- `max_size` stops a row that is far over its share.
+CREATE OR REPLACE FUNCTION txbox.plan_page(
+    route_id int, term_token uuid, prev pg_snapshot, cur pg_snapshot, lo bigint, hi bigint,
+    late xid8[], last bigint, max_rows int, max_bytes bigint, recent_size bigint,
+    OUT row_count int, OUT max_size bigint, OUT led txbox.route, OUT takes_all boolean,
+    OUT narrowed txbox.rewind)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    led := txbox.route_in_term(route_id, term_token);
+    IF txbox.is_first_batch(prev) THEN
+        SELECT * INTO narrowed FROM txbox.rewind WHERE route = route_id;
+    END IF;
+    takes_all := led.topics = '{*}' AND led.after_seq = 0 AND narrowed IS NULL;
+    row_count := least(max_rows, CASE WHEN late IS NULL THEN hi - greatest(last, lo - 1) END);
+    IF recent_size * row_count <= max_bytes THEN
+        max_size := 2 * max_bytes / greatest(row_count, 1);
+        RETURN;
+    END IF;
+    max_size := 2 ^ 31;
+    -- A running total costs more than all the rest, so only a page that is too large pays for it.
+    IF (SELECT sum(size) FROM (SELECT size FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)
+                               LIMIT row_count) page) > max_bytes THEN
+        SELECT count(*) INTO row_count
+        FROM (SELECT sum(size) FILTER (WHERE txbox.route_takes(led, seq, topic))
+                         OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+              FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) LIMIT row_count) measured
+        WHERE coalesce(bytes_before, 0) < max_bytes;
+    END IF;
+END $$;
+
+-- The plan settings for read_page(), until the transaction ends.
+CREATE OR REPLACE FUNCTION txbox.pin_page_plans() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_sort = off;
+    SET LOCAL jit = off;
+    SET LOCAL plan_cache_mode = force_generic_plan;
+    SET LOCAL max_parallel_workers_per_gather = 0;
+END $$;
+
+-- The next page of a batch. It has no settings of its own, so that it is inlined: a function's rows
+-- are otherwise stored and read back, which doubles their cost. Call pin_page_plans() first.
+--
+-- A row for another route comes with no topic or payload, so that the work of one call is bounded.
+-- A row over `max_size` comes with no id or payload: the caller stops there, and asks again.
 --
 -- `deliver_at` is NULL if the row may go at once. One whose time has come still may not pass those
 -- that were due no later: the parked ones, and from `scheduled_from_us` those about to be parked.
@@ -189,53 +234,27 @@ CREATE OR REPLACE FUNCTION txbox.read_page(
     scheduled_from_us bigint)
 RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, topic text, id text,
                key text, type text, headers text, payload bytea)
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
-SET jit = off SET plan_cache_mode = force_generic_plan SET max_parallel_workers_per_gather = 0
-SET work_mem = '16MB' AS $$
-#variable_conflict use_column
-DECLARE
-    led txbox.route := txbox.route_in_term(route_id, term_token);
-    takes_all boolean := led.topics = '{*}' AND led.after_seq = 0;
-    waits_from timestamptz :=
-        least(now(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us');
-    max_size bigint := 2 ^ 31;
-    narrowed txbox.rewind;
-    is_narrowed boolean := false;
-BEGIN
-    IF txbox.is_first_batch(prev) THEN
-        SELECT * INTO narrowed FROM txbox.rewind WHERE route = route_id;
-        is_narrowed := FOUND;
-    END IF;
-    IF late IS NULL THEN
-        max_rows := least(max_rows, hi - greatest(last, lo - 1));
-    END IF;
-    IF recent_size * max_rows <= max_bytes THEN
-        max_size := 2 * max_bytes / greatest(max_rows, 1);
-    -- A running total costs more than all the rest, so only a page that is too large pays for it.
-    ELSIF (SELECT sum(size) FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) > max_bytes
-    THEN
-        SELECT count(*) INTO max_rows
-        FROM (SELECT sum(size) FILTER (WHERE txbox.route_takes(led, seq, topic))
-                         OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
-              FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)) measured
-        WHERE coalesce(bytes_before, 0) < max_bytes;
-    END IF;
-
-    RETURN QUERY
+LANGUAGE sql STABLE AS $$
+    WITH plan AS (SELECT * FROM txbox.plan_page(route_id, term_token, prev, cur, lo, hi, late, last,
+                                                max_rows, max_bytes, recent_size))
     SELECT seq, published_at,
            CASE WHEN deliver_at IS NULL THEN NULL  -- so that most pages skip the look-up
-                WHEN deliver_at >= least(waits_from, (
-                    SELECT due_at FROM txbox.parked WHERE owner = route_id AND due_at IS NOT NULL
-                    ORDER BY due_at LIMIT 1))
+                WHEN deliver_at >= least(
+                         now(), 'epoch'::timestamptz + nullif(scheduled_from_us, 0) * interval '1 us',
+                         (SELECT due_at FROM txbox.parked WHERE owner = route_id AND due_at IS NOT NULL
+                          ORDER BY due_at LIMIT 1))
                      OR txbox.is_cancelled(id, published_at, deliver_at) THEN deliver_at END,
-           CASE WHEN is_taken THEN topic END, CASE WHEN is_sent THEN id END,
-           CASE WHEN is_sent THEN key END, type,
-           CASE WHEN is_sent THEN headers::text END, CASE WHEN is_sent THEN payload END
-    FROM (SELECT *, (takes_all OR txbox.route_takes(led, seq, topic))
-                    AND (NOT is_narrowed OR txbox.is_rewound(narrowed, seq, topic)) AS is_taken
-          FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows) OFFSET 0) page,
-    LATERAL (SELECT is_taken AND size <= max_size AS is_sent) fit;
-END $$;
+           CASE WHEN fits IS NOT NULL THEN topic END, CASE WHEN fits THEN id END,
+           CASE WHEN fits THEN key END, type,
+           CASE WHEN fits THEN headers END, CASE WHEN fits THEN payload END
+    FROM (SELECT *, CASE WHEN (SELECT takes_all FROM plan)
+                              OR txbox.route_takes((SELECT led FROM plan), seq, topic)
+                                 AND ((SELECT narrowed IS NULL FROM plan)
+                                      OR txbox.is_rewound((SELECT narrowed FROM plan), seq, topic))
+                         THEN size <= (SELECT max_size FROM plan) END AS fits
+          FROM txbox.batch_rows(prev, cur, lo, hi, late, last, max_rows)
+          LIMIT (SELECT row_count FROM plan)) page
+$$;
 
 -- Opens a batch and reads its first page, which saves most messages a round trip. The first row has
 -- only the bounds.
@@ -255,6 +274,7 @@ BEGIN
     late := bounds.late;
     RETURN NEXT;
     IF hi > last THEN
+        PERFORM txbox.pin_page_plans();
         RETURN QUERY
         SELECT page.*, NULL::text, NULL::bigint, NULL::bigint, NULL::text
         FROM txbox.read_page(route_id, term_token, prev, cur::pg_snapshot, lo, hi, late::xid8[],
