@@ -1,7 +1,7 @@
 #include "relay/reader.h"
 
 #include "core/base/memory.h"
-#include "core/store/outbox.h"
+#include "core/store/header_parser.h"
 #include "core/store/row.h"
 #include "relay/intake.h"
 
@@ -95,14 +95,14 @@ static bool take_bounds(txbox_reader *reader, txbox_term *term, const PGresult *
     return is_resumed;
 }
 
-static txbox_entry read_entry(const PGresult *rows, int row, txbox_buffer *headers)
+static txbox_entry read_entry(const PGresult *rows, int row, txbox_header_parser *headers)
 {
     txbox_message view = {
         .topic = txbox_row_bytes(rows, row, TOPIC),
         .key = txbox_row_bytes(rows, row, KEY),
         .id = txbox_row_bytes(rows, row, ID),
         .type = txbox_row_bytes(rows, row, TYPE),
-        .headers = txbox_outbox_headers(txbox_row_bytes(rows, row, HEADERS), headers),
+        .headers = txbox_header_parser_read(headers, txbox_row_bytes(rows, row, HEADERS)),
         .payload = txbox_row_bytes(rows, row, PAYLOAD),
         .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
     };
@@ -136,7 +136,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     int row = first_row, row_count = PQntuples(rows);
     size_t count = 0, room = MIN(txbox_intake_room(term), (size_t)row_count);
     txbox_entry *entries = txbox_alloc(room + 1, sizeof *entries);
-    txbox_buffer headers = {0};
+    txbox_header_parser headers = {0};
     bool is_oversized = false;
     int64_t bytes = 0;
     reader->recent_size = 0;
@@ -153,7 +153,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     }
     if (is_oversized)
         reader->recent_size = INT32_MAX;
-    txbox_buffer_free(&headers);
+    txbox_header_parser_free(&headers);
     note_scheduled(reader, entries, count);
     txbox_code rc = txbox_intake_admit(term, entries, count, err);
     free(entries);

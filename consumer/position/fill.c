@@ -7,7 +7,7 @@
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "core/base/metrics.h"
-#include "core/store/outbox.h"
+#include "core/store/header_parser.h"
 #include "core/store/row.h"
 
 #include <inttypes.h>
@@ -167,14 +167,14 @@ static void on_page(void *subject, const PGresult *rows)
 
     txbox_delivery_ticket ticket = txbox_tracker_ticket(tracker);
     ticket.page = read;
-    txbox_buffer headers = {0};
+    txbox_header_parser headers = {0};
     for (int row = 0; row < last; row++) {
         txbox_message view = {
             .topic = txbox_bytes_of(self->topic),
             .key = txbox_row_bytes(rows, row, KEY),
             .id = txbox_row_bytes(rows, row, ID),
             .type = txbox_row_bytes(rows, row, TYPE),
-            .headers = txbox_outbox_headers(txbox_row_bytes(rows, row, HEADERS), &headers),
+            .headers = txbox_header_parser_read(&headers, txbox_row_bytes(rows, row, HEADERS)),
             .payload = txbox_row_bytes(rows, row, PAYLOAD),
             .published_at_us = txbox_row_time_us(rows, row, PUBLISHED_AT),
         };
@@ -186,7 +186,7 @@ static void on_page(void *subject, const PGresult *rows)
         txbox_arrivals_add(&self->ready, &delivery, &ticket);
         read->unsettled++;
     }
-    txbox_buffer_free(&headers);
+    txbox_header_parser_free(&headers);
     self->found += (int64_t)read->unsettled;
     txbox_series_add(
         txbox_series_of(tracker->consumer->metrics, consumer_filled_total, tracker->consumer->name),
