@@ -46,6 +46,7 @@ INSERT INTO txbox.access VALUES
     ('cancellation',       '',   'r',    '',      'r'),
     ('drop_cancelled',     '',   'X',    '',      ''),
     ('messages',           '',   '',     '',      'r'),
+    ('claim_states',       '',   '',     '',      'r'),
     ('consumed',           '',   '',     '',      'r'),
     ('note_purged_row',    '',   '',     '',      ''),
     ('require_own_broker', '',   'X',    '',      ''),

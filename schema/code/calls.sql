@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION txbox.calls_of(owner_id int, message_topic bytea, mes
 RETURNS SETOF txbox.call
 LANGUAGE sql STABLE AS $$
     SELECT * FROM txbox.call
-    WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND (topic = message_topic) IS NOT FALSE
+    WHERE owner = owner_id AND id = txbox.short_id(message_id) AND (topic = message_topic) IS NOT FALSE
 $$;
 
 -- The positions (from 1) of the messages that have a call on record, and whether one of those has
@@ -30,7 +30,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     DELETE FROM txbox.call
-    WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND topic = message_topic;
+    WHERE owner = owner_id AND id = txbox.short_id(message_id) AND topic = message_topic;
 END $$;
 
 -- An override covers only the call that was reported in doubt, not the new call that the override
@@ -72,7 +72,7 @@ CREATE OR REPLACE FUNCTION txbox.begin_call(
     OUT verdict text, OUT stored_reply bytea)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    claim bytea := txbox.claim_id(message_id);
+    claim bytea := txbox.short_id(message_id);
     earlier txbox.call;
 BEGIN
     SELECT * INTO earlier FROM txbox.call
@@ -126,11 +126,11 @@ CREATE OR REPLACE FUNCTION txbox.end_call(
     call_reply bytea) RETURNS void
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     UPDATE txbox.call SET outcome = call_outcome, reply = call_reply
-    WHERE (owner, id, key, token) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+    WHERE (owner, id, key, token) = (owner_id, txbox.short_id(message_id), call_key, attempt)
       AND call_outcome IS NOT NULL;
 
     DELETE FROM txbox.call
-    WHERE (owner, id, key, token) = (owner_id, txbox.claim_id(message_id), call_key, attempt)
+    WHERE (owner, id, key, token) = (owner_id, txbox.short_id(message_id), call_key, attempt)
       AND call_outcome IS NULL;
 $$;
 

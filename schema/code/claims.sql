@@ -4,6 +4,14 @@
 -- claimed, or seen the claim of, every earlier one of that key; and it looks for held keys after it
 -- has looked for claims. So whatever a rival did with an earlier message, it either sees that, or
 -- its own claim fails and it looks again.
+--
+-- `purged` is false instead of NULL if `claimed_at` is when the message was parked, not applied. The
+-- two facts share a column because a ninth would add 8 bytes to every row's header.
+
+-- Turns a short id into the form that a scope stores, or back. 0.1 stored UUIDs as text.
+CREATE OR REPLACE FUNCTION txbox.swap_scope_form(scope_topic bytea, id bytea) RETURNS bytea
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN scope_topic IS NULL THEN id ELSE txbox.swap_uuid_form(id) END;
 
 -- What a second payload of one id is claimed under, so that it becomes only one dead letter.
 CREATE OR REPLACE FUNCTION txbox.conflict_id(id bytea, digest bigint) RETURNS bytea
@@ -19,11 +27,11 @@ DECLARE
 BEGIN
     LOOP
         SELECT id INTO known FROM txbox.claim_scope
-        WHERE owner = owner_id AND topic = txbox.claim_id(message_topic);
+        WHERE owner = owner_id AND topic = txbox.short_id(message_topic);
         IF FOUND THEN
             RETURN known;
         END IF;
-        INSERT INTO txbox.claim_scope (owner, topic) VALUES (owner_id, txbox.claim_id(message_topic))
+        INSERT INTO txbox.claim_scope (owner, topic) VALUES (owner_id, txbox.short_id(message_topic))
         ON CONFLICT (owner, topic) DO NOTHING;
     END LOOP;
 END $$;
@@ -33,11 +41,12 @@ CREATE OR REPLACE FUNCTION txbox.claim_of(owner_id int, message_topic bytea, mes
 RETURNS SETOF txbox.claim
 LANGUAGE sql STABLE AS $$
     SELECT found.*
-    FROM (SELECT id FROM txbox.claim_scope WHERE owner = owner_id AND topic = txbox.claim_id(message_topic)
+    FROM (SELECT id, txbox.claim_id(message_id) AS stored FROM txbox.claim_scope
+          WHERE owner = owner_id AND topic = txbox.short_id(message_topic)
           UNION ALL
-          SELECT id FROM txbox.claim_scope WHERE owner = owner_id AND topic IS NULL) candidate,
-    LATERAL (SELECT * FROM txbox.claim
-             WHERE scope = candidate.id AND claim.id = txbox.claim_id(message_id) LIMIT 1) found
+          SELECT id, txbox.short_id(message_id) FROM txbox.claim_scope
+          WHERE owner = owner_id AND topic IS NULL) candidate,
+    LATERAL (SELECT * FROM txbox.claim WHERE scope = candidate.id AND claim.id = stored LIMIT 1) found
     LIMIT 1
 $$;
 
@@ -48,9 +57,9 @@ RETURNS TABLE (n bigint, is_conflict boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    scopes int[] := ARRAY(SELECT id FROM txbox.claim_scope
-                          WHERE owner = owner_id AND (topic = txbox.claim_id(its_topic) OR topic IS NULL)
-                          ORDER BY topic);
+    its_scope int := (SELECT id FROM txbox.claim_scope
+                      WHERE owner = owner_id AND topic = txbox.short_id(its_topic));
+    legacy_scope int := (SELECT id FROM txbox.claim_scope WHERE owner = owner_id AND topic IS NULL);
 BEGIN
     RETURN QUERY
     SELECT nth, CASE WHEN nullif(given.digest, 0) <> stored.digest
@@ -58,10 +67,10 @@ BEGIN
                                                                  txbox.conflict_id(given.id, given.digest)))
                      ELSE false END
     FROM unnest(ids, digests) WITH ORDINALITY given (id, digest, nth),
-    LATERAL ((SELECT digest FROM txbox.claim WHERE scope = scopes[1] AND claim.id = txbox.claim_id(given.id))
+    LATERAL ((SELECT digest FROM txbox.claim WHERE scope = its_scope AND claim.id = txbox.claim_id(given.id))
              UNION ALL
              (SELECT digest FROM txbox.claim
-              WHERE scopes[2] IS NOT NULL AND scope = scopes[2] AND claim.id = txbox.claim_id(given.id))
+              WHERE legacy_scope IS NOT NULL AND scope = legacy_scope AND claim.id = txbox.short_id(given.id))
              LIMIT 1) stored;
     -- A duplicate is acked, so its earlier claim must be safely on disk first.
     IF FOUND THEN
@@ -74,9 +83,9 @@ CREATE OR REPLACE FUNCTION txbox.claim_all(scopes bigint[], ids bytea[], digests
                                            is_parking boolean)
 RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    INSERT INTO txbox.claim (scope, id, digest, was_parked)
+    INSERT INTO txbox.claim (scope, id, digest, purged)
     SELECT scope, CASE WHEN conflict = 0 THEN txbox.claim_id(id) ELSE txbox.conflict_id(id, digest) END,
-           CASE WHEN conflict = 0 THEN nullif(digest, 0) END, nullif(is_parking, false)
+           CASE WHEN conflict = 0 THEN nullif(digest, 0) END, CASE WHEN is_parking THEN false END
     FROM unnest(scopes, ids, digests, conflicts) message (scope, id, digest, conflict) ORDER BY 1, 2;
 END $$;
 
@@ -135,14 +144,14 @@ BEGIN
     END IF;
 END $$;
 
--- The topics, as scopes have them, on which a consumer has parked a message with this claim id.
+-- The topics, as scopes have them, on which a consumer has parked a message with this short id.
 CREATE OR REPLACE FUNCTION txbox.parked_topics(owner_id int, claimed_id bytea) RETURNS SETOF bytea
 LANGUAGE sql STABLE AS $$
-    SELECT txbox.claim_id(topic)
+    SELECT txbox.short_id(topic)
     FROM (SELECT owner, topic FROM txbox.parked WHERE id = claimed_id
           UNION ALL
           SELECT owner, topic FROM txbox.parked
-          WHERE length(claimed_id) >= 256 AND length(id) >= 256 AND txbox.claim_id(id) = claimed_id
+          WHERE length(claimed_id) >= 256 AND length(id) >= 256 AND txbox.short_id(id) = claimed_id
           OFFSET 0) namesake
     WHERE owner = owner_id
 $$;
@@ -188,17 +197,20 @@ BEGIN
             AND ctid < format('(%s,0)', sweep.sweep_block + blocks)::tid OFFSET 0) old
     JOIN txbox.claim_scope its ON its.id = old.scope
     WHERE owner = owner_id AND claimed_at < now() - sweep.claim_retention
-      AND NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, old.id) kept
+      AND NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, txbox.swap_scope_form(its.topic, old.id)) kept
                       WHERE kept = its.topic OR its.topic IS NULL OFFSET 0);
 
     -- These calls belong to dead letters that were purged. A record that several topics share for
     -- one id stays while any of those messages is parked.
-    WITH gone AS (
+    WITH stored AS (
         DELETE FROM txbox.claim WHERE ctid = ANY (expired) RETURNING scope, id, claimed_at
+    ), gone AS (
+        SELECT its.topic, txbox.swap_scope_form(its.topic, stored.id) AS id, claimed_at
+        FROM stored JOIN txbox.claim_scope its ON its.id = stored.scope
     ), calls AS (
-        DELETE FROM txbox.call USING gone JOIN txbox.claim_scope its ON its.id = gone.scope
+        DELETE FROM txbox.call USING gone
         WHERE call.owner = owner_id AND call.id = gone.id
-          AND coalesce(txbox.claim_id(call.topic) = its.topic,
+          AND coalesce(txbox.short_id(call.topic) = gone.topic,
                        NOT EXISTS (SELECT FROM txbox.parked_topics(owner_id, gone.id)))
           AND call.id = ANY (ARRAY(SELECT id FROM gone))
     ), keys AS (

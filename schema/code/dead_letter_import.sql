@@ -21,7 +21,7 @@ BEGIN
         RETURN 'duplicate';
     END IF;
     IF owner_kind = 'consumer' THEN
-        UPDATE txbox.claim SET purged = NULL
+        UPDATE txbox.claim SET purged = false
         WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(new_owner, new_topic, new_id))
           AND purged AND (digest <> nullif(new_digest, 0)) IS NOT TRUE;
         IF NOT FOUND AND txbox.claim_one(new_owner, new_topic, new_id, new_digest) <> 'new' THEN

@@ -176,7 +176,8 @@ BEGIN
         WHERE kind = 'consumer' AND NOT is_conflict
     LOOP
         -- A purged message could be imported again.
-        UPDATE txbox.claim SET digest = NULL, sql_digest = NULL, erased = (erased OR purged) IS TRUE, purged = NULL
+        UPDATE txbox.claim SET digest = NULL, sql_digest = NULL, erased = (erased OR purged) IS TRUE,
+                               purged = CASE WHEN purged IS NOT NULL THEN false END
         WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(met.owner, met.topic, met.id));
         GET DIAGNOSTICS deleted = ROW_COUNT;
         CONTINUE WHEN deleted = 0;
@@ -184,7 +185,7 @@ BEGIN
                          AND position(convert_to(wanted ->> 'key', 'UTF8') IN met.id) > 0) IS TRUE)::int;
 
         DELETE FROM txbox.call
-        WHERE owner = met.owner AND id = txbox.claim_id(met.id) AND (topic = met.topic) IS NOT FALSE;
+        WHERE owner = met.owner AND id = txbox.short_id(met.id) AND (topic = met.topic) IS NOT FALSE;
         GET DIAGNOSTICS deleted = ROW_COUNT;
         calls := calls + deleted;
     END LOOP;

@@ -44,13 +44,13 @@ BEGIN
                               THEN published <= extract(epoch FROM upgraded + leeway)
                               ELSE arrived <= upgraded + longest_backlog END
         OR EXISTS (SELECT FROM txbox.legacy_key
-                   WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND topic = message_topic)
+                   WHERE owner = owner_id AND id = txbox.short_id(message_id) AND topic = message_topic)
         OR EXISTS (
             SELECT FROM txbox.call
-            WHERE owner = owner_id AND id = txbox.claim_id(message_id) AND began_at <= upgraded
+            WHERE owner = owner_id AND id = txbox.short_id(message_id) AND began_at <= upgraded
               AND coalesce(topic = message_topic, NOT EXISTS (
                       SELECT FROM txbox.parked_topics(owner_id, call.id) other
-                      WHERE other <> txbox.claim_id(message_topic))));
+                      WHERE other <> txbox.short_id(message_topic))));
 END $$;
 
 -- Such a key goes to the first topic whose message makes the call, so that the same id on another
@@ -62,8 +62,8 @@ LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
     WHERE current_setting('synchronous_commit') = 'off';
 
     INSERT INTO txbox.legacy_key (owner, id, key, topic)
-    VALUES (owner_id, txbox.claim_id(message_id), call_key, message_topic) ON CONFLICT DO NOTHING;
+    VALUES (owner_id, txbox.short_id(message_id), call_key, message_topic) ON CONFLICT DO NOTHING;
 
     SELECT topic = message_topic FROM txbox.legacy_key
-    WHERE (owner, id, key) = (owner_id, txbox.claim_id(message_id), call_key);
+    WHERE (owner, id, key) = (owner_id, txbox.short_id(message_id), call_key);
 $$;

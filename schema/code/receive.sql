@@ -89,7 +89,7 @@ BEGIN
 
     SELECT owner.id, its.id, legacy.id IS NOT NULL INTO owner_id, its_scope, may_be_claimed
     FROM txbox.owner
-    LEFT JOIN txbox.claim_scope its ON its.owner = owner.id AND its.topic = txbox.claim_id(its_topic)
+    LEFT JOIN txbox.claim_scope its ON its.owner = owner.id AND its.topic = txbox.short_id(its_topic)
     LEFT JOIN txbox.claim_scope legacy ON legacy.owner = owner.id AND legacy.topic IS NULL
     WHERE kind = 'consumer' AND name = consumer_name;
     owner_id := coalesce(owner_id, txbox.owner_id('consumer', consumer_name));

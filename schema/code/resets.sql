@@ -265,8 +265,9 @@ BEGIN
         WHERE owner = owner_id AND (name = paged.topic) IS NOT FALSE
     LOOP
         IF paged.topic IS NULL THEN
-            INSERT INTO txbox.claim (scope, id, claimed_at, digest, degraded, purged, erased, was_parked)
-            SELECT affected.scope, id, claimed_at, digest, degraded, purged, erased, was_parked FROM txbox.claim
+            INSERT INTO txbox.claim (scope, id, claimed_at, digest, degraded, purged, erased)
+            SELECT affected.scope, txbox.swap_uuid_form(id), claimed_at, digest, degraded, purged, erased
+            FROM txbox.claim
             WHERE scope = paged.id AND id BETWEEN first_id AND last_id
               AND (claimed_at < affected.kept_before OR erased IS NOT NULL
                    OR has_parked AND affected.name IN (SELECT txbox.parked_topics(owner_id, id)))
@@ -275,7 +276,8 @@ BEGIN
             DELETE FROM txbox.claim
             WHERE scope = paged.id AND id BETWEEN first_id AND last_id AND claimed_at >= affected.kept_before
               AND erased IS NULL  -- Kafka may still have the message
-              AND NOT (has_parked AND affected.name IN (SELECT txbox.parked_topics(owner_id, id)));
+              AND NOT (has_parked
+                       AND affected.name IN (SELECT txbox.parked_topics(owner_id, txbox.swap_uuid_form(id))));
             GET DIAGNOSTICS claims = ROW_COUNT;
         END IF;
     END LOOP;

@@ -82,7 +82,8 @@ BEGIN
     claims := cardinality(ids);
     last_id := ids[claims];
     DELETE FROM txbox.claim WHERE scope = scope_id AND id BETWEEN first_id AND last_id;
-    DELETE FROM txbox.call WHERE owner = owner_id AND id BETWEEN first_id AND last_id;
+    DELETE FROM txbox.call
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM txbox.call WHERE owner = owner_id LIMIT claims));
     IF last_id IS NULL AND scope_id IS NOT NULL THEN
         DELETE FROM txbox.claim_scope WHERE id = scope_id;
         last_id := '';

@@ -106,7 +106,7 @@ BEGIN
         END IF;
         -- A conflict's claim is another message's.
         CONTINUE WHEN gone.history IS NULL OR gone.history @> '[{"reason": "conflict"}]';
-        UPDATE txbox.claim SET claimed_at = now(), was_parked = NULL
+        UPDATE txbox.claim SET claimed_at = now(), purged = NULL
         WHERE (scope, id) = (SELECT scope, id FROM txbox.claim_of(gone.owner, gone.topic, gone.id));
     END LOOP;
 END $$;

@@ -198,7 +198,7 @@ BEGIN
           UNION ALL
           -- Only its claims show which topics a caller of txbox.receive() reads.
           SELECT owner, its_topic, NULL, NULL FROM txbox.claim_scope JOIN txbox.consumer USING (owner)
-          WHERE topics = '{}' AND topic = txbox.claim_id(convert_to(its_topic, 'UTF8'))) reading
+          WHERE topics = '{}' AND topic = txbox.short_id(convert_to(its_topic, 'UTF8'))) reading
     JOIN txbox.consumer unretired USING (owner)
     WHERE published_at >= greatest(start_at, txbox.expired_before(owner, topic))
       AND NOT EXISTS (SELECT FROM txbox.stream_position at

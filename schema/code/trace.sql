@@ -24,23 +24,33 @@ LEFT JOIN LATERAL (SELECT number, state FROM txbox.parked
 LEFT JOIN txbox.purged_row ON (purged_row.route, purged_row.seq) = (route.id, message.seq);
 
 -- Each topic and id that a consumer still remembers. `state` is applied, parked, purged or erased.
--- Search it by `claim_id = txbox.claim_id('the id')`, which has an index for each consumer.
-CREATE OR REPLACE VIEW txbox.consumed AS
-SELECT txbox.readable(claim.id) AS id, claim.id AS claim_id, owner.name AS consumer,
+CREATE OR REPLACE VIEW txbox.claim_states AS
+SELECT txbox.readable(short_id) AS id, claim.scope, claim.id AS stored_id, owner.name AS consumer,
        CASE WHEN parked.number IS NOT NULL THEN 'parked'
             WHEN erased THEN 'erased' WHEN purged THEN 'purged' ELSE 'applied' END AS state,
        parked.state AS parked_as, parked.number AS parked_number, degraded, claimed_at,
-       txbox.readable(its.topic) AS topic
+       purged IS NOT NULL AS has_waited, its.topic AS scope_topic
 FROM txbox.claim
 JOIN txbox.claim_scope its ON its.id = claim.scope
 JOIN txbox.owner ON owner.id = its.owner
+CROSS JOIN LATERAL (SELECT txbox.swap_scope_form(its.topic, claim.id) AS short_id) unpacked
 LEFT JOIN LATERAL (
     -- A conflict is another payload under the same id, and says nothing of this one.
     SELECT number, state FROM txbox.parked
     WHERE owner = its.owner AND reason IS DISTINCT FROM 'conflict'
-      AND (txbox.claim_id(topic) = its.topic OR its.topic IS NULL)
-      AND (id = claim.id OR (length(id) >= 256 AND txbox.claim_id(id) = claim.id))
+      AND (txbox.short_id(topic) = its.topic OR its.topic IS NULL)
+      AND (id = short_id OR (length(id) >= 256 AND txbox.short_id(id) = short_id))
     LIMIT 1) parked ON true;
+
+-- Search it by `claim_id = txbox.claim_id('the id')`. That has an index, except among 0.1's claims.
+CREATE OR REPLACE VIEW txbox.consumed AS
+SELECT id, stored_id AS claim_id, consumer, state, parked_as, parked_number, degraded, claimed_at,
+       txbox.readable(scope_topic) AS topic
+FROM txbox.claim_states WHERE scope_topic IS NOT NULL
+UNION ALL
+SELECT id, txbox.swap_uuid_form(stored_id), consumer, state, parked_as, parked_number, degraded, claimed_at, NULL
+FROM txbox.claim_states
+WHERE scope_topic IS NULL AND EXISTS (SELECT FROM txbox.claim_scope WHERE topic IS NULL);
 
 -- The ids of the messages that have one of these ids, keys or causes, and the ids of their causes.
 -- With `is_thorough` it reads instead the tables that cannot be searched quickly.
@@ -100,16 +110,16 @@ LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off AS $$
     WHERE held.id IN (SELECT unnest(txbox.bytes_meant_by(ids)))
       AND NOT EXISTS (SELECT FROM txbox.claim_of(held.owner, convert_to(topic, 'UTF8'), held.id) OFFSET 0)
     UNION ALL
-    SELECT txbox.readable(wanted), topic, NULL, NULL, NULL, NULL, NULL, kind, name, state,
+    SELECT txbox.readable(wanted), txbox.readable(its.topic), NULL, NULL, NULL, NULL, NULL, kind, name, state,
            -- Nothing records when a message was purged, erased, or applied after it had only waited.
            CASE WHEN state = 'applied' AND NOT has_waited THEN claimed_at END, NULL, NULL, NULL,
            CASE WHEN degraded THEN 'degraded' WHEN state = 'applied' AND has_waited THEN 'after_waiting' END,
            NULL, NULL
-    FROM txbox.owner, unnest(txbox.bytes_meant_by(ids)) wanted, LATERAL (
-        SELECT * FROM txbox.consumed WHERE consumer = owner.name AND claim_id = txbox.claim_id(wanted)
-        OFFSET 0) claim,
-    LATERAL (SELECT bool_or(was_parked) IS TRUE AS has_waited
-             FROM txbox.claim_of(owner.id, convert_to(claim.topic, 'UTF8'), wanted)) parking
+    FROM txbox.owner JOIN txbox.claim_scope its ON its.owner = owner.id,
+    unnest(txbox.bytes_meant_by(ids)) wanted, LATERAL (
+        SELECT * FROM txbox.claim_states
+        WHERE scope = its.id AND stored_id = txbox.swap_scope_form(its.topic, txbox.short_id(wanted))
+        OFFSET 0) claim
     WHERE kind = 'consumer' AND state <> 'parked'
 $$;
 

@@ -9,6 +9,3 @@ UPDATE txbox.audit SET edited_topic = topic, edited_key = key FROM txbox.parked 
 
 -- The transaction that stored the response, as txbox.outbox has that of a message. NULL if it ran under 0.1.
 ALTER TABLE txbox.command ADD finished_by xid8;
-
--- `claimed_at` is when the message was parked, so it does not say when it was applied.
-ALTER TABLE txbox.claim ADD was_parked boolean;

@@ -11,6 +11,7 @@ enum { HOUR = 3600 * 1000 };
 #define ORDERS_KEY "604c9401-8816-412a-bd74-da30962aafbc"
 #define REFUNDS_KEY "8a342b17-659a-44e5-852f-c0214e3c765b"
 
+#define UUID "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61f7"
 #define BILLING "txbox.owner_id('consumer', 'billing')"
 
 typedef struct {
@@ -83,6 +84,14 @@ static const char *traced(fixture *f, const char *id)
                     id);
 }
 
+static const char *looked_up(fixture *f, const char *id)
+{
+    return sql_text(f->db,
+                    "SELECT string_agg(id || ' ' || state, ', ') FROM txbox.consumed "
+                    "WHERE consumer = 'billing' AND claim_id = txbox.claim_id('%s')",
+                    id);
+}
+
 static void expire_claims(fixture *f)
 {
     sql(f->db, "UPDATE txbox.claim SET claimed_at = now() - interval '16 days';"
@@ -110,9 +119,9 @@ static void one_id_on_two_topics_is_applied_once_on_each(fixture *f)
 static void each_topic_has_its_own_conflicts_trace_and_expiry(fixture *f)
 {
     shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
-    assert_int_equal(deliver(s, "orders", "7", "reject")->fate, TXBOX_TEST_DEAD);
-    assert_int_equal(deliver(s, "refunds", "7", "other bytes")->fate, TXBOX_TEST_APPLIED);
-    assert_string_equal(traced(f, "7"), "orders parked, refunds applied");
+    assert_int_equal(deliver(s, "orders", UUID, "reject")->fate, TXBOX_TEST_DEAD);
+    assert_int_equal(deliver(s, "refunds", UUID, "other bytes")->fate, TXBOX_TEST_APPLIED);
+    assert_string_equal(traced(f, UUID), "orders parked, refunds applied");
     sql(f->db, "UPDATE txbox.claim SET degraded = true WHERE scope = txbox.topic_scope(" BILLING
                ", 'refunds')");
     assert_string_equal(
@@ -122,21 +131,61 @@ static void each_topic_has_its_own_conflicts_trace_and_expiry(fixture *f)
     expire_claims(f);
     assert_string_equal(sql_text(f->db, "SELECT string_agg(topic, ',') FROM txbox.consumed"),
                         "orders");
-    assert_string_equal(deliver(s, "orders", "7", "other bytes")->reason, "conflict");
+    assert_string_equal(deliver(s, "orders", UUID, "other bytes")->reason, "conflict");
 }
 
 static void a_purged_letter_is_imported_again_beside_its_namesake(fixture *f)
 {
     shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
-    deliver(s, "orders", "7", "reject");
-    deliver(s, "refunds", "7", "other bytes");
+    deliver(s, "orders", UUID, "reject");
+    deliver(s, "refunds", UUID, "other bytes");
     const char *export =
         scratch_file("export", txbox_output(f, "dlq", "export", "--consumer", "billing"));
     txbox_output(f, "dlq", "discard", "--consumer", "billing", "--yes");
     txbox_output(f, "dlq", "purge", "--consumer", "billing", "--yes");
-    assert_string_equal(traced(f, "7"), "orders purged, refunds applied");
+    assert_string_equal(traced(f, UUID), "orders purged, refunds applied");
     txbox_output(f, "dlq", "import", export);
-    assert_parked(f->db, "7:dead:1:rejected");
+    assert_parked(f->db, UUID ":dead:1:rejected");
+}
+
+static void a_purged_letters_calls_expire_with_its_claim(fixture *f)
+{
+    shop *s = open_shop(f, "billing", TXBOX_NOT_IDEMPOTENT);
+    deliver(s, "orders", UUID, "charge, then reject");
+    txbox_output(f, "dlq", "discard", "--consumer", "billing", "--yes");
+    txbox_output(f, "dlq", "purge", "--consumer", "billing", "--yes");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call"), 1);
+    expire_claims(f);
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.call"), 0);
+}
+
+static void ids_that_resemble_a_uuid_are_other_messages(fixture *f)
+{
+    shop *s = open_shop(f, "billing", TXBOX_IDEMPOTENT);
+    const char *const *ids =
+        LIST(UUID, "0193A5C8-7E01-7C3D-8F00-5B2E9D4A61F7", "0193a5c87e017c3d8f005b2e9d4a61f7",
+             "0193a5c87-e01-7c3d-8f00-5b2e9d4a61f7", "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61--",
+             "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61g7", "{" UUID "}");
+    for (; *ids != NULL; ids++) {
+        assert_int_equal(deliver(s, "orders", *ids, "")->fate, TXBOX_TEST_APPLIED);
+        assert_int_equal(deliver(s, "orders", *ids, "")->fate, TXBOX_TEST_DUPLICATE);
+        assert_string_equal(looked_up(f, *ids), textf("%s applied", *ids));
+    }
+    assert_int_equal(sql_int(f->db, "SELECT min(length(id)) FROM txbox.claim"), 17);
+    /* A ninth column would take it over 64. */
+    assert_in_range(sql_int(f->db, "SELECT min(pg_column_size(claim)) FROM txbox.claim"), 1, 64);
+}
+
+/* UUIDs and their packed forms, each whole and with one byte replaced. */
+static void swapping_an_id_twice_gives_it_back(fixture *f)
+{
+    assert_int_equal(
+        sql_int(f->db,
+                "SELECT count(*) FROM unnest(ARRAY['" UUID "', txbox.claim_id('" UUID "')]) form, "
+                "generate_series(0, length(form) - 1) place, generate_series(0, 255) byte, "
+                "set_byte(form, place, byte) id "
+                "WHERE txbox.swap_uuid_form(txbox.swap_uuid_form(id)) = id"),
+        (36 + 17) * 256);
 }
 
 static void each_topic_has_its_own_keys_and_calls(fixture *f)
@@ -215,7 +264,7 @@ static void backdate_upgrade(fixture *f)
 static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
 {
     install_first_release(f);
-    store_claim(f, "7", "ten euros");
+    store_claim(f, UUID, "ten euros");
     const char *files = "SELECT pg_relation_filenode('txbox.claim') || ' ' || "
                         "pg_relation_filenode('txbox.claim_pkey')";
     const char *before = sql_text(f->db, "%s", files);
@@ -223,11 +272,12 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
     assert_string_equal(sql_text(f->db, "%s", files), before);
 
     assert_int_equal(deliver(s, "orders", "8", "ten euros")->fate, TXBOX_TEST_APPLIED);
-    assert_int_equal(deliver(s, "orders", "7", "ten euros")->fate, TXBOX_TEST_DUPLICATE);
-    assert_int_equal(deliver(s, "refunds", "7", "ten euros")->fate, TXBOX_TEST_DUPLICATE);
-    assert_string_equal(traced(f, "7"), "applied");
-    assert_string_equal(deliver(s, "orders", "7", "nine euros")->reason, "conflict");
-    assert_int_equal(deliver(s, "orders", "7", "nine euros")->fate, TXBOX_TEST_DUPLICATE);
+    assert_int_equal(deliver(s, "orders", UUID, "ten euros")->fate, TXBOX_TEST_DUPLICATE);
+    assert_int_equal(deliver(s, "refunds", UUID, "ten euros")->fate, TXBOX_TEST_DUPLICATE);
+    assert_string_equal(traced(f, UUID), "applied");
+    assert_string_equal(looked_up(f, UUID), UUID " applied");
+    assert_string_equal(deliver(s, "orders", UUID, "nine euros")->reason, "conflict");
+    assert_int_equal(deliver(s, "orders", UUID, "nine euros")->fate, TXBOX_TEST_DUPLICATE);
 
     const char *legacy_scopes = "SELECT count(*) FROM txbox.claim_scope WHERE topic IS NULL";
     expire_claims(f);
@@ -353,6 +403,9 @@ int main(void)
         broker_test(one_id_on_two_topics_is_applied_once_on_each),
         database_test(each_topic_has_its_own_conflicts_trace_and_expiry),
         database_test(a_purged_letter_is_imported_again_beside_its_namesake),
+        database_test(a_purged_letters_calls_expire_with_its_claim),
+        database_test(ids_that_resemble_a_uuid_are_other_messages),
+        database_test(swapping_an_id_twice_gives_it_back),
         database_test(each_topic_has_its_own_keys_and_calls),
         database_test(a_renamed_consumer_keeps_its_keys),
         test_with(claims_without_a_topic_stop_duplicates_until_they_expire, EMPTY_DATABASE),

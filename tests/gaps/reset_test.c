@@ -203,7 +203,7 @@ static void a_rebuild_is_refused_while_it_could_do_harm(fixture *f)
     assert_refused(reset(at, "--to", "now", "--yes"), "stop it first");
     assert_int_equal(process_stop(consumer), 0);
     assert_refused(reset(at, "--to", "start", "--reapply", "--yes"), "1 parked");
-    output_of(scene_txbox(at, "dlq", "discard", "0"));
+    output_of(scene_txbox(at, "dlq", "discard", sql_text(at->own, "SELECT md5('0')::uuid")));
     assert_refused(reset(at, "--to", "start", "--reapply", "--yes"), "gateway again");
     assert_refused(reset(at, "--to", "2999-01-01", "--yes"), "future");
     assert_lacks(output_of(scene_txbox(at, "dlq", "audit")), "reset");
@@ -220,7 +220,8 @@ static void a_rebuild_of_one_topic_leaves_the_other_its_claims_of_0_1(fixture *f
     service_publish(&s, s.other_topic, 2);
     service_run(&s, at->consumer, 2);
     sql(at->own, "WITH legacy AS (INSERT INTO txbox.claim_scope (owner) SELECT owner FROM "
-                 "txbox.consumer RETURNING id) UPDATE txbox.claim SET scope = (TABLE legacy)");
+                 "txbox.consumer RETURNING id) UPDATE txbox.claim SET scope = (TABLE legacy), "
+                 "id = txbox.swap_uuid_form(id)");
 
     output_of(reset(at, "--to", "start", "--reapply", "--topic", at->topic, "--yes"));
     service_publish(&s, s.other_topic, 2);

@@ -30,8 +30,8 @@ void service_run(const service *s, const char *name, int charges)
 
 void service_publish(const service *s, const char *topic, int number)
 {
-    sql(s->scene.producer, "SELECT txbox.publish('%s', 'k%d', '%d', id => '%d')", topic, number,
-        number, number);
+    sql(s->scene.producer, "SELECT txbox.publish('%s', 'k%d', '%d', id => md5('%d')::uuid::text)",
+        topic, number, number, number);
 }
 
 const char *remarks_of(run_result result)
