@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import ContextManager
 
@@ -19,6 +19,7 @@ CONNECTIONS = ("SELECT count(*) FROM pg_stat_activity WHERE datname = current_da
                f" AND backend_type = 'client backend' AND application_name <> '{APPLICATION_NAME}'")
 CONNECTIONS_MAX, MEMORY_MAX_MIB = 8, 200
 IDLE_S = 10
+JOINING_S = 4
 
 
 def accounts(rig: Rig, load: Load, wal_level: str = "replica") -> ContextManager[Database]:
@@ -85,6 +86,17 @@ def txbox(rig: Rig, load: Load, settings: Settings) -> Figures:
     with (full_topic(rig, load) as topic, accounts(rig, load) as db,
           consumer(rig, db, topic, settings) as process):
         return apply_all(db, load, process)
+
+
+def instances(rig: Rig, load: Load, settings: Settings) -> Figures:
+    """They are paused until all have joined, so that no rebalance is timed."""
+    with full_topic(rig, load) as topic, accounts(rig, load) as db, ExitStack() as stack:
+        run(TXBOX, "pause", env={"TXBOX_DATABASE_URL": db.url})
+        processes = [stack.enter_context(consumer(rig, db, topic, settings))
+                     for _ in range(settings["instances"])]
+        time.sleep(JOINING_S)
+        run(TXBOX, "resume", env={"TXBOX_DATABASE_URL": db.url})
+        return apply_all(db, load, processes[0])
 
 
 def txbox_within_bounds(rig: Rig, load: Load, settings: Settings) -> Figures:

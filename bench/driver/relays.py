@@ -27,10 +27,13 @@ class Relay:
 
         def make(db: Database) -> None:
             self.create(db, tables)
+            if load.traceparents:
+                db.load("traceparents")
             db.sql(f"CALL fill({load.count}, {load.keys}, {load.size})", "VACUUM ANALYZE")
 
         schema = texts_in("schema") if self.outbox == "txbox" else self.outbox
-        recipe = (schema, self.program, tables, load.count, load.keys, load.size)
+        recipe = (schema, self.program, tables, load.count, load.keys, load.size,
+                  load.traceparents)
         return rig.prepared(recipe, make, self.wal_level)
 
     def backlog(self, rig: Rig, load: Load, settings: Settings) -> ContextManager[Database]:

@@ -16,6 +16,8 @@ from urllib.parse import urlsplit
 
 import psycopg
 
+from .span_sink import span_sink
+
 TXBOX = "build/release/txbox"
 TOOL = "build/release/bench/bench_tool"
 POSTGRES_SETTINGS = ("shared_buffers=1GB", "max_wal_size=8GB", "checkpoint_timeout=30min")
@@ -43,6 +45,9 @@ class Load:
     round_trip_us: int = 0
     random_ids: bool = False
     old_claims: int = 0
+    replicas: int = 1
+    traceparents: bool = False
+    spans: bool = False
 
 
 def say(text: str) -> None:
@@ -51,7 +56,8 @@ def say(text: str) -> None:
 
 def environment(more: Settings) -> dict[str, str]:
     """Settings meant for some real system must not reach a run."""
-    own = {name: value for name, value in os.environ.items() if not name.startswith("TXBOX_")}
+    own = {name: value for name, value in os.environ.items()
+           if not name.startswith(("TXBOX_", "OTEL_"))}
     return own | {name: str(value) for name, value in more.items()}
 
 
@@ -162,8 +168,11 @@ class Rig:
             self.urls[name] = run(*command, env=env).strip()
         return self.urls[name]
 
-    def broker(self, kind: str) -> str:
-        return self.server(kind, kind, env={"KAFKA_JAVA_OPTIONS": KAFKA_JAVA_OPTIONS})
+    def broker(self, kind: str, replicas: int = 1) -> str:
+        env = {"KAFKA_JAVA_OPTIONS": KAFKA_JAVA_OPTIONS}
+        if replicas == 1:
+            return self.server(kind, kind, env=env)
+        return self.server(f"{kind}-{replicas}", kind, "--brokers", str(replicas), env=env)
 
     def postgres(self, wal_level: str = "replica") -> Database:
         """Logical decoding has its own server, so that its slots and WAL burden nobody else."""
@@ -207,4 +216,8 @@ class Rig:
             yield Database(db.url.replace(f":{port}/", f":{int(proxy.stdout.readline())}/"))
 
     def txbox_settings(self, db: Database, load: Load) -> Settings:
-        return {"TXBOX_DATABASE_URL": db.url, "TXBOX_BROKER_URL": self.broker(load.broker)}
+        settings = {"TXBOX_DATABASE_URL": db.url,
+                    "TXBOX_BROKER_URL": self.broker(load.broker, load.replicas)}
+        if load.spans:
+            settings["OTEL_EXPORTER_OTLP_ENDPOINT"] = self.shared("spans", span_sink)
+        return settings

@@ -11,7 +11,8 @@ class Topic:
     def __init__(self, rig: Rig, load: Load, name: str = "bench") -> None:
         self.load = load
         self.name = name
-        self.arguments = asdict(load) | {"broker": rig.broker(load.broker), "topic": name}
+        self.arguments = asdict(load) | {"broker": rig.broker(load.broker, load.replicas),
+                                         "topic": name}
 
     def command(self, name: str, more: Settings = {}) -> list[str]:
         return [TOOL, name, *pairs({**self.arguments, **more})]

@@ -6,6 +6,7 @@ from functools import partial
 from . import consumer_runs
 from .command_runs import commands
 from .contest import Entrant, Goal
+from .feature_runs import features
 from .fill_run import gap_fill
 from .goals import (CONSUMER, LARGE, bare, poller, prompt_poller, publish, statements, textbook,
                     txbox_consumer, txbox_relay)
@@ -58,6 +59,35 @@ def consuming() -> list[Goal]:
     ]
 
 
+def scaling_out() -> list[Goal]:
+    replicated = Load(1_000_000, replicas=3)
+    load = Load(100_000)
+    one, *several = (Entrant(f"{count} running", consumer_runs.instances, load,
+                             [{"instances": count}]) for count in (1, 2, 4))
+    return [
+        Goal("relay_3_brokers", txbox_relay(replicated), [bare(replicated, 100_000)]),
+        Goal("consume_3_brokers", txbox_consumer(replace(load, replicas=3)),
+             [txbox_consumer(load, name="one broker")]),
+        *(Goal(f"consume_{each.variants[0]['instances']}_instances", each, [one])
+          for each in several),
+    ]
+
+
+def with_features() -> list[Goal]:
+    relayed, consumed = Load(500_000), Load(50_000)
+    plain_relay = replace(txbox_relay(relayed), name="plain")
+    plain_consumer = txbox_consumer(consumed, name="plain")
+    traced = replace(relayed, traceparents=True)
+    return [
+        Goal("relay_headers", txbox_relay(traced), [plain_relay]),
+        Goal("relay_spans", txbox_relay(replace(traced, spans=True)), [plain_relay]),
+        Goal("consume_spans", txbox_consumer(replace(consumed, spans=True)), [plain_consumer]),
+        Goal("consume_sharing_reads", txbox_consumer(consumed, "sharing_reads"), [plain_consumer]),
+        Goal("consume_on_dead", txbox_consumer(Load(5000, keys=5000), "compensating")),
+        Goal("features", Entrant("txbox", features, Load(1_000_000)), figure="ms"),
+    ]
+
+
 def whole() -> list[Goal]:
     loads = [Load(max(4 * rate, 100), broker, per_second=rate)
              for broker in ("kafka", "rabbitmq") for rate in (10, 1000, 10_000)]
@@ -70,4 +100,4 @@ def whole() -> list[Goal]:
     ]
 
 
-WIDE = [*relaying(), *consuming(), *whole()]
+WIDE = [*relaying(), *consuming(), *scaling_out(), *with_features(), *whole()]

@@ -44,6 +44,13 @@ static txbox_outcome reading(txbox_tx *tx, const txbox_message *msg, void *user)
     return update(tx, msg, user);
 }
 
+static txbox_outcome sharing_reads(txbox_tx *tx, const txbox_message *msg, void *user)
+{
+    if (txbox_rows_count(txbox_read(tx, READ_SQL, key_of(msg))) == 0)
+        return txbox_reject(tx, "no such account");
+    return update(tx, msg, user);
+}
+
 /* The query makes the statement run, so there is something to roll back. */
 static txbox_outcome failing_late(txbox_tx *tx, const txbox_message *msg, void *user)
 {
@@ -124,6 +131,7 @@ void run_consume(void)
         txbox_handler_fn handle;
         txbox_batch_fn handle_batch;
         bool calls;
+        txbox_handler_fn on_dead;
     } handlers[] = {
         {"update", update},
         {"failing", failing},
@@ -132,6 +140,8 @@ void run_consume(void)
         {"contending", contending},
         {"timed", timed},
         {"rejecting", rejecting},
+        {"compensating", rejecting, .on_dead = update},
+        {"sharing_reads", sharing_reads},
         {"calling", calling, .calls = true},
         {"reading_and_calling", reading_and_calling, .calls = true},
         {"update_each", .handle_batch = update_each},
@@ -146,7 +156,9 @@ void run_consume(void)
         if (handlers[i].handle_batch != NULL)
             txbox_consumer_on_batch(consumer, text_of("topic"), handlers[i].handle_batch, NULL);
         else
-            txbox_consumer_on(consumer, text_of("topic"), handlers[i].handle, NULL);
+            txbox_handler_on_dead(
+                txbox_consumer_on(consumer, text_of("topic"), handlers[i].handle, NULL),
+                handlers[i].on_dead);
     }
     exit(txbox_consumer_main(consumer, 1, (char *[]){"consume", NULL}));
 }

@@ -71,7 +71,8 @@ static int64_t depth(void)
 static void create(void)
 {
     rd_kafka_queue_t *answers = open_admin();
-    rd_kafka_NewTopic_t *wanted = rd_kafka_NewTopic_new(text_of("topic"), PARTITIONS, 1, NULL, 0);
+    rd_kafka_NewTopic_t *wanted =
+        rd_kafka_NewTopic_new(text_of("topic"), PARTITIONS, (int)number_of("replicas"), NULL, 0);
     rd_kafka_CreateTopics(client, &wanted, 1, NULL, answers);
     await_answer(answers);
 }
