@@ -13,13 +13,14 @@ from .rig import TXBOX, Database, Figures, Load, Rig, Settings, ask, run, runnin
 from .topic import Topic
 
 CALLS = {
+    "trace": "SELECT * FROM txbox.trace('timeout-' || :n)",
     "publish": "SELECT txbox.publish('bench', :n::text, 'text')",
     "publish json": "SELECT txbox.publish('bench', :n::bigint, jsonb_build_object('n', :n::bigint),"
                     " headers => '{\"tenant\": \"acme\"}', expires_at => now() + interval '1 h')",
     "cancel": "SELECT txbox.cancel('timeout-' || :n)",
     "receive": "SELECT txbox.receive('mailer', 'bench', gen_random_uuid(), 'text')",
-    "consumed": "SELECT state FROM txbox.consumed WHERE claim_id = txbox.claim_id(md5(:n)::bytea)",
-    "trace": "SELECT * FROM txbox.trace('timeout-' || :n)",
+    "consumed": "SELECT state FROM txbox.consumed WHERE consumer = 'CONSUMER'"
+                " AND claim_id = txbox.claim_id(md5(:n)::uuid::text::bytea)",
 }
 PAGES = ("status", "gaps", "trace?key=7", "summary", "audit")
 COMMANDS = (
@@ -27,9 +28,9 @@ COMMANDS = (
     "gap list",
     "trace --key 7",
     "erase --key 7 --dry-run",
-    "erase --key 7 --yes",
+    "erase --key 7 --force --yes",
     "consumer add audit --topics bench",
-    "consumer rename {consumer} renamed",
+    "consumer rename CONSUMER renamed",
     "consumer reset renamed --to 1h --yes",
     "consumer reset renamed --to start --reapply --yes",
 )
@@ -69,10 +70,10 @@ def features(rig: Rig, load: Load, settings: Settings) -> Figures:
         carry_backlog(rig, db, topic, delayed)
         env = rig.txbox_settings(db, load)
         figures = time_pages(env)
-        for command in COMMANDS:
-            words = command.format(consumer=db.name).split()
-            figures[command] = milliseconds(partial(run, TXBOX, *words, env=env, allow=(1,)))
         for name, call in CALLS.items():
-            script = f"\\set n random(1, {delayed})\n{call}"
+            script = f"\\set n random(1, {delayed})\n{call.replace('CONSUMER', db.name)}"
             figures[f"{name}()"] = 1000 / pgbench(db, script, "--time=1")
+        for command in COMMANDS:
+            words = command.replace("CONSUMER", db.name).split()
+            figures[command] = milliseconds(partial(run, TXBOX, *words, env=env, allow=(1,)))
     return figures | {"ms": sum(figures.values())}

@@ -39,8 +39,15 @@ LEFT JOIN LATERAL (
     SELECT number, state FROM txbox.parked
     WHERE owner = its.owner AND reason IS DISTINCT FROM 'conflict'
       AND (txbox.short_id(topic) = its.topic OR its.topic IS NULL)
-      AND (id = short_id OR (length(id) >= 256 AND txbox.short_id(id) = short_id))
+      AND (id = short_id OR (length(id) >= 256 AND txbox.claim_id(id) = short_id))
     LIMIT 1) parked ON true;
+
+-- The planner cannot see into this. If it could, the cost of a scan that seldom runs would make it
+-- compile every query of txbox.consumed, which takes most of a second.
+CREATE OR REPLACE FUNCTION txbox.claims_in(scope_id int) RETURNS SETOF txbox.claim
+LANGUAGE sql STABLE ROWS 100 AS $$
+    SELECT * FROM txbox.claim WHERE scope = scope_id
+$$;
 
 -- Search it by `claim_id = txbox.claim_id('the id')`. That has an index, except among 0.1's claims.
 CREATE OR REPLACE VIEW txbox.consumed AS
@@ -48,9 +55,13 @@ SELECT id, stored_id AS claim_id, consumer, state, parked_as, parked_number, deg
        txbox.readable(scope_topic) AS topic
 FROM txbox.claim_states WHERE scope_topic IS NOT NULL
 UNION ALL
-SELECT id, txbox.swap_uuid_form(stored_id), consumer, state, parked_as, parked_number, degraded, claimed_at, NULL
-FROM txbox.claim_states
-WHERE scope_topic IS NULL AND EXISTS (SELECT FROM txbox.claim_scope WHERE topic IS NULL);
+SELECT txbox.readable((claim).id), txbox.swap_uuid_form((claim).id), owner.name, state, parked_as,
+       parked_number, (claim).degraded, (claim).claimed_at, NULL
+FROM txbox.claim_scope its JOIN txbox.owner ON owner.id = its.owner,
+LATERAL (SELECT txbox.claims_in(its.id) AS claim) legacy,
+LATERAL (SELECT state, parked_as, parked_number FROM txbox.claim_states
+         WHERE scope = (claim).scope AND stored_id = (claim).id OFFSET 0) described
+WHERE its.topic IS NULL;
 
 -- The ids of the messages that have one of these ids, keys or causes, and the ids of their causes.
 -- With `is_thorough` it reads instead the tables that cannot be searched quickly.

@@ -2,7 +2,9 @@
 -- own scope, because rewriting them would stop the consumers for as long as that took.
 
 -- What topics, calls and 0.1's claims are stored under.
-ALTER FUNCTION txbox.claim_id(bytea) RENAME TO short_id;
+CREATE FUNCTION txbox.short_id(id bytea) RETURNS bytea
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN length(id) < 256 THEN id ELSE substr(id, 1, 224) || sha256(id) END;
 
 -- Swaps a UUID in lower case for the byte 255 and its 16 bytes. It also swaps those back, so it is its
 -- own inverse, and no two ids give the same result.
@@ -15,8 +17,9 @@ RETURN CASE WHEN id LIKE '________-____-____-____-____________' AND id NOT LIKE 
             THEN decode(encode(substr(id, 2), 'hex')::uuid::text, 'escape')
             ELSE id END;
 
--- What a message's id is claimed under.
-CREATE FUNCTION txbox.claim_id(id bytea) RETURNS bytea
+-- What a message's id is claimed under. Users' views may be bound to it, so it is replaced in place.
+-- parked_by_long_id stays valid, since a long id gives what it gave before.
+CREATE OR REPLACE FUNCTION txbox.claim_id(id bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN length(id) <= 36 THEN txbox.swap_uuid_form(id) ELSE txbox.short_id(id) END;
 

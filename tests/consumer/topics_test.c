@@ -176,6 +176,18 @@ static void ids_that_resemble_a_uuid_are_other_messages(fixture *f)
     assert_in_range(sql_int(f->db, "SELECT min(pg_column_size(claim)) FROM txbox.claim"), 1, 64);
 }
 
+/* PostgreSQL compiles a query that it expects to cost more, however quick it turns out to be. */
+static void a_look_up_among_many_claims_is_too_cheap_to_compile(fixture *f)
+{
+    sql(f->db, "INSERT INTO txbox.claim (scope, id) SELECT scope, int4send(n) "
+               "FROM txbox.topic_scope(" BILLING ", 'orders') scope, generate_series(1, 50000) n;"
+               "ANALYZE txbox.claim, txbox.claim_scope, txbox.owner");
+    const char *plan =
+        sql_text(f->db, "EXPLAIN SELECT state FROM txbox.consumed "
+                        "WHERE consumer = 'billing' AND claim_id = txbox.claim_id('7')");
+    assert_in_range(strtol(strstr(plan, "..") + 2, NULL, 10), 1, 500);
+}
+
 /* UUIDs and their packed forms, each whole and with one byte replaced. */
 static void swapping_an_id_twice_gives_it_back(fixture *f)
 {
@@ -265,6 +277,7 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
 {
     install_first_release(f);
     store_claim(f, UUID, "ten euros");
+    sql(f->db, "CREATE VIEW wanted AS SELECT txbox.claim_id('" UUID "') AS claim_id");
     const char *files = "SELECT pg_relation_filenode('txbox.claim') || ' ' || "
                         "pg_relation_filenode('txbox.claim_pkey')";
     const char *before = sql_text(f->db, "%s", files);
@@ -276,6 +289,7 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
     assert_int_equal(deliver(s, "refunds", UUID, "ten euros")->fate, TXBOX_TEST_DUPLICATE);
     assert_string_equal(traced(f, UUID), "applied");
     assert_string_equal(looked_up(f, UUID), UUID " applied");
+    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.consumed NATURAL JOIN wanted"), 1);
     assert_string_equal(deliver(s, "orders", UUID, "nine euros")->reason, "conflict");
     assert_int_equal(deliver(s, "orders", UUID, "nine euros")->fate, TXBOX_TEST_DUPLICATE);
 
@@ -405,6 +419,7 @@ int main(void)
         database_test(a_purged_letter_is_imported_again_beside_its_namesake),
         database_test(a_purged_letters_calls_expire_with_its_claim),
         database_test(ids_that_resemble_a_uuid_are_other_messages),
+        database_test(a_look_up_among_many_claims_is_too_cheap_to_compile),
         database_test(swapping_an_id_twice_gives_it_back),
         database_test(each_topic_has_its_own_keys_and_calls),
         database_test(a_renamed_consumer_keeps_its_keys),
