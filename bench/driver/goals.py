@@ -7,7 +7,7 @@ from . import consumer_runs
 from .contest import Entrant, Goal
 from .parallel_consumer import parallel_consumer
 from .relay_runs import backlog, bare_producer, fresh_backlog, latency, writers
-from .relays import Debezium, Poller, Relay, Watermill
+from .relays import BareCopy, Debezium, Poller, Relay, Watermill
 from .rig import Load
 
 DEBEZIUM = Debezium("debezium", "-Xms2g -Xmx2g -XX:+UseParallelGC")
@@ -31,6 +31,11 @@ def poller(load: Load, *batches: int) -> Entrant:
 
 def bare(load: Load, *windows: int) -> Entrant:
     return Entrant("bare producer", bare_producer, load, [{"window": n} for n in windows])
+
+
+def bare_copy(load: Load, *windows: int) -> Entrant:
+    return Entrant("bare copy", partial(backlog, BareCopy()), load,
+                   [{"window": n} for n in windows])
 
 
 def txbox_consumer(load: Load, handler: str = "update", name: str = "txbox") -> Entrant:
@@ -62,10 +67,15 @@ def relay_to_kafka() -> list[Goal]:
     return [Goal("relay_kafka_vs_peer", ours, peers, 2.2),
             Goal("relay_kafka_vs_debezium", ours, [debezium], 7),
             Goal("relay_kafka_vs_limit", ours, [bare(Load(1_000_000), 20_000, 100_000)], 0.7),
+            Goal("relay_kafka_vs_copy", ours, [bare_copy(ours.load, 10_000, 40_000)]),
             Goal("relay_hot_key_vs_peer", hot, hot_peers, 2.2),
-            *(Goal(f"relay_{name}_vs_limit", txbox_relay(load),
-                   [bare(load, 2**24 // load.size)], 0.5)
-              for name, load in LARGE.items())]
+            *(goal for name, load in LARGE.items() for goal in relay_large(name, load))]
+
+
+def relay_large(name: str, load: Load) -> list[Goal]:
+    ours, window = txbox_relay(load), 2**24 // load.size
+    return [Goal(f"relay_{name}_vs_limit", ours, [bare(load, window)], 0.5),
+            Goal(f"relay_{name}_vs_copy", ours, [bare_copy(load, window)])]
 
 
 def relay_to_rabbitmq() -> list[Goal]:

@@ -56,6 +56,14 @@ class Poller(Relay):
             yield process.pid
 
 
+class BareCopy(Relay):
+    @contextmanager
+    def started(self, rig: Rig, db: Database, load: Load, settings: Settings) -> Iterator[int]:
+        arguments = {"database": db.url, "linger": 5, **settings}
+        with running(*Topic(rig, load).command("copy", arguments)) as process:
+            yield process.pid
+
+
 class Watermill(Relay):
     outbox = "watermill"
 

@@ -37,6 +37,31 @@ void run_poll(void)
     }
 }
 
+/* The least that any relay must do: read each row once, and send it. It asks for the next page
+ * before it sends this one, and it neither keeps a position nor minds commit order or failures. */
+void run_copy(void)
+{
+    const broker *to = chosen_broker();
+    int64_t window = number_of("window");
+    char last[24] = "0", page[24];
+    snprintf(page, sizeof page, "%" PRId64, window / 8);
+    PGconn *conn = connect_database();
+    prepare(conn, "read",
+            "SELECT id, key, payload, seq FROM txbox.outbox WHERE seq > $1 ORDER BY seq LIMIT $2");
+    PQsendQueryPrepared(conn, "read", 2, (const char *[]){last, page}, NULL, NULL, 1);
+    for (PGresult *rows; PQntuples(rows = succeeded(conn, PQgetResult(conn))) > 0; PQclear(rows)) {
+        PQgetResult(conn);
+        snprintf(last, sizeof last, "%" PRId64, txbox_row_int(rows, PQntuples(rows) - 1, 3));
+        PQsendQueryPrepared(conn, "read", 2, (const char *[]){last, page}, NULL, NULL, 1);
+        for (int row = 0; row < PQntuples(rows); row++)
+            to->send(txbox_row_text(rows, row, 0), txbox_row_bytes(rows, row, 1),
+                     txbox_row_bytes(rows, row, 2));
+        to->confirm(window);
+    }
+    to->confirm(0);
+    pause();
+}
+
 static void apply_once(PGconn *conn, const rd_kafka_message_t *record)
 {
     rd_kafka_headers_t *headers;

@@ -110,10 +110,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } commands[] = {
-        {"create", run_create},     {"delete", run_delete},         {"depth", run_depth},
-        {"verify", run_verify},     {"produce", run_produce},       {"poll", run_poll},
-        {"textbook", run_textbook}, {"statements", run_statements}, {"consume", run_consume},
-        {"delay", run_delay},
+        {"create", run_create},   {"delete", run_delete},     {"depth", run_depth},
+        {"verify", run_verify},   {"produce", run_produce},   {"poll", run_poll},
+        {"copy", run_copy},       {"textbook", run_textbook}, {"statements", run_statements},
+        {"consume", run_consume}, {"delay", run_delay},
     };
     arguments = argv;
     setvbuf(stdout, NULL, _IOLBF, 0);

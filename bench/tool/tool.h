@@ -49,6 +49,7 @@ void run_depth(void);
 void run_verify(void);
 void run_produce(void);
 void run_poll(void);
+void run_copy(void);
 void run_textbook(void);
 void run_statements(void);
 void run_consume(void);
