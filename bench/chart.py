@@ -5,13 +5,13 @@ import sys
 from statistics import median
 
 PANELS = {
-    "Outbox to Kafka": ("relay_kafka_vs_peer", "relay_kafka_vs_limit"),
+    "Outbox to Kafka": ("relay_kafka_vs_peer", "relay_kafka_vs_copy", "relay_kafka_vs_limit"),
     "Outbox to RabbitMQ": ("relay_rabbitmq_vs_peer", "relay_rabbitmq_vs_limit"),
     "Kafka to a committed handler": ("consume_vs_peer", "consume_vs_textbook", "consume_vs_limit"),
     "Kafka to a committed batch handler": ("consume_batch_vs_limit",),
     "A handler that makes a 20 ms call": ("consume_calling_vs_peer",),
 }
-LIMITS = ("bare producer", "statements")
+LIMITS = ("bare producer", "bare copy", "statements")
 WIDTH, LEFT, BAR_MAX, ROW = 720, 190, 440, 24
 
 
@@ -22,7 +22,7 @@ def text(x: float, y: int, words: str, style: str = "") -> str:
 def bar(y: int, name: str, rate: float, longest: float) -> list[str]:
     length = BAR_MAX * rate / longest
     colour = "#2563eb" if name == "txbox" else "#d1d5db" if name in LIMITS else "#6b7280"
-    return [text(LEFT - 10, y, name + (" (the limit)" if name in LIMITS else ""),
+    return [text(LEFT - 10, y, name + (" (a limit)" if name in LIMITS else ""),
                  'text-anchor="end"'),
             f'<rect x="{LEFT}" y="{y}" width="{length:.1f}" height="18" fill="{colour}"/>',
             text(LEFT + length + 8, y, f"{float(f'{rate:.3g}'):,.0f}")]

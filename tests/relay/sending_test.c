@@ -20,6 +20,22 @@ static void a_message_arrives_whole(fixture *f)
     assert_int_equal(process_stop(relay), 0);
 }
 
+static void each_message_of_a_page_has_its_own_headers(fixture *f)
+{
+    const char *topic = broker_new_topic(f->broker, 1);
+    sql(f->db,
+        "SELECT txbox.publish('%s', 'k', '', headers => jsonb_build_object('tenant', tenant)) "
+        "FROM unnest(ARRAY['a', 'a', NULL, 'a', 'b']) tenant",
+        topic);
+    start_txbox(f, "relay");
+    const char *seen = "";
+    for (int i = 0; i < 5; i++) {
+        const char *tenant = message_header(broker_read(f->broker, topic), "tenant");
+        seen = textf("%s%s", seen, tenant != NULL ? tenant : "-");
+    }
+    assert_string_equal(seen, "aa-ab");
+}
+
 static void a_null_payload_is_a_tombstone(fixture *f)
 {
     const char *topic = broker_new_topic(f->broker, 1);
@@ -116,6 +132,25 @@ static void an_idle_relay_writes_only_its_lease(fixture *f)
         wait_for_text(f->db, "t", "SELECT expires_at > '%s' FROM txbox.lease", expiry);
     }
     assert_string_equal(sql_text(f->db, "%s", versions), before);
+}
+
+static void saving_progress_waits_for_the_disk_only_if_it_parks(fixture *f)
+{
+    sql(f->db,
+        "CREATE TABLE save (n serial, mode text);"
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN INSERT INTO save "
+        "(mode) VALUES (current_setting('synchronous_commit')); RETURN NULL; END$$;"
+        "CREATE TRIGGER note AFTER UPDATE ON txbox.position EXECUTE FUNCTION note()");
+    flow *stream = flow_new(f, 1);
+    start_txbox(f, "relay");
+    flow_publish(stream, f->db, 1);
+    wait_until_passed(f);
+    assert_string_equal(sql_text(f->db, "SELECT mode FROM save ORDER BY n DESC"), "off");
+
+    sql(f->db, "TRUNCATE save");
+    flow_publish_for(stream, f->db, 1, "now() + interval '1 day'");
+    wait_for_parked(f, "scheduled", 1);
+    assert_string_equal(sql_text(f->db, "SELECT mode FROM save ORDER BY n"), "on");
 }
 
 static void the_databases_defaults_do_not_matter(fixture *f)
@@ -263,6 +298,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         broker_test(a_message_arrives_whole),
+        broker_test(each_message_of_a_page_has_its_own_headers),
         kafka_test(a_null_payload_is_a_tombstone),
         broker_test(a_rolled_back_publish_never_arrives),
         broker_test(a_late_commit_is_not_missed_and_stalls_nobody),
@@ -270,6 +306,7 @@ int main(void)
         broker_test(nothing_is_lost_or_reordered_across_kills),
         rabbitmq_test(a_clean_restart_sends_no_duplicates),
         rabbitmq_test(an_idle_relay_writes_only_its_lease),
+        broker_test(saving_progress_waits_for_the_disk_only_if_it_parks),
         rabbitmq_test(the_databases_defaults_do_not_matter),
         broker_test(cloudevents_use_the_brokers_header_names),
         rabbitmq_test(metrics_count_what_was_sent),
