@@ -142,8 +142,8 @@ txbox_code txbox_checkpoint_write(txbox_term *term, txbox_error *err)
     txbox_db_queue(term->db, "SELECT txbox.fence($1, $2)", term->route_id, term->token);
     size_t count = plan_front(term, &planned);
     advance_watermark(term, count);
-    /* If a crash undoes only progress, some messages are sent again. That is not worth making the
-     * route's next read wait for the disk and the standbys. */
+    /* If a crash undoes only progress, some messages are sent again. That is not worth making a
+     * backlog's next page wait for the disk and the standbys. */
     if (count == 0 && !txbox_numbering_must_be_saved(term->numbering))
         txbox_db_queue(term->db, "SET LOCAL synchronous_commit = off");
     queue_changes(term, &planned);

@@ -166,7 +166,7 @@ static txbox_code take_page(txbox_reader *reader, txbox_term *term, const PGresu
     if (ends_batch)
         close_batch(reader);
     else if (!is_oversized)
-        reader->page_rows = next_page_rows(row, bytes, reader->recent_size);
+        reader->page_rows = next_page_rows(row - first_row, bytes, reader->recent_size);
     return TXBOX_OK;
 }
 

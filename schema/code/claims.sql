@@ -151,7 +151,7 @@ LANGUAGE sql STABLE AS $$
     FROM (SELECT owner, topic FROM txbox.parked WHERE id = claimed_id
           UNION ALL
           SELECT owner, topic FROM txbox.parked
-          WHERE length(claimed_id) >= 256 AND length(id) >= 256 AND txbox.claim_id(id) = claimed_id
+          WHERE length(claimed_id) >= 256 AND length(id) >= 256 AND txbox.claim_id(id) = claimed_id  -- parked_by_long_id
           OFFSET 0) namesake
     WHERE owner = owner_id
 $$;

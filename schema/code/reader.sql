@@ -267,6 +267,9 @@ RETURNS TABLE (seq bigint, published_at timestamptz, deliver_at timestamptz, top
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET work_mem = '16MB' AS $$
 DECLARE
     bounds record := txbox.open_batch(route_id, term_token, prev, resumed);
+    -- A cast among read_page()'s arguments would be repeated for every row.
+    snapshot pg_snapshot := bounds.cur;
+    late_writers xid8[] := bounds.late;
 BEGIN
     cur := bounds.cur;
     lo := bounds.lo;
@@ -277,7 +280,7 @@ BEGIN
         PERFORM txbox.pin_page_plans();
         RETURN QUERY
         SELECT page.*, NULL::text, NULL::bigint, NULL::bigint, NULL::text
-        FROM txbox.read_page(route_id, term_token, prev, cur::pg_snapshot, lo, hi, late::xid8[],
+        FROM txbox.read_page(route_id, term_token, prev, snapshot, lo, hi, late_writers,
                              last, max_rows, max_bytes, recent_size, scheduled_from_us) page;
     END IF;
 END $$;

@@ -83,7 +83,9 @@ BEGIN
     last_id := ids[claims];
     DELETE FROM txbox.claim WHERE scope = scope_id AND id BETWEEN first_id AND last_id;
     DELETE FROM txbox.call
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM txbox.call WHERE owner = owner_id LIMIT claims));
+    WHERE owner = owner_id AND id = ANY (ARRAY(
+        SELECT txbox.swap_scope_form(topic, stored) FROM txbox.claim_scope its, unnest(ids) stored
+        WHERE its.id = scope_id));
     IF last_id IS NULL AND scope_id IS NOT NULL THEN
         DELETE FROM txbox.claim_scope WHERE id = scope_id;
         last_id := '';

@@ -23,45 +23,47 @@ LEFT JOIN LATERAL (SELECT number, state FROM txbox.parked
                    WHERE owner = route.id AND outbox_seq = message.seq LIMIT 1) parked ON true
 LEFT JOIN txbox.purged_row ON (purged_row.route, purged_row.seq) = (route.id, message.seq);
 
--- Each topic and id that a consumer still remembers. `state` is applied, parked, purged or erased.
+-- Each claim, and what became of its message. `state` is applied, parked, purged or erased.
+--
+-- A claim is here twice: under its stored id, which has an index, and under the swapped form. The two
+-- parts have no conditions of their own, so that a join on `claim_id` can use the index too.
 CREATE OR REPLACE VIEW txbox.claim_states AS
-SELECT txbox.readable(short_id) AS id, claim.scope, claim.id AS stored_id, owner.name AS consumer,
+SELECT txbox.readable(plain_id) AS id, claim.scope, claim_id, is_swapped, owner.name AS consumer,
        CASE WHEN parked.number IS NOT NULL THEN 'parked'
             WHEN erased THEN 'erased' WHEN purged THEN 'purged' ELSE 'applied' END AS state,
        parked.state AS parked_as, parked.number AS parked_number, degraded, claimed_at,
        purged IS NOT NULL AS has_waited, its.topic AS scope_topic
-FROM txbox.claim
+FROM (SELECT *, id AS claim_id, false AS is_swapped FROM txbox.claim
+      UNION ALL
+      SELECT *, txbox.swap_uuid_form(id), true FROM txbox.claim) claim
 JOIN txbox.claim_scope its ON its.id = claim.scope
 JOIN txbox.owner ON owner.id = its.owner
-CROSS JOIN LATERAL (SELECT txbox.swap_scope_form(its.topic, claim.id) AS short_id) unpacked
+CROSS JOIN LATERAL (SELECT txbox.swap_scope_form(its.topic, claim.id) AS plain_id) unpacked
 LEFT JOIN LATERAL (
     -- A conflict is another payload under the same id, and says nothing of this one.
     SELECT number, state FROM txbox.parked
     WHERE owner = its.owner AND reason IS DISTINCT FROM 'conflict'
       AND (txbox.short_id(topic) = its.topic OR its.topic IS NULL)
-      AND (id = short_id OR (length(id) >= 256 AND txbox.claim_id(id) = short_id))
+      AND (id = plain_id OR (length(id) >= 256 AND txbox.claim_id(id) = plain_id))  -- parked_by_long_id
     LIMIT 1) parked ON true;
 
--- The planner cannot see into this. If it could, the cost of a scan that seldom runs would make it
--- compile every query of txbox.consumed, which takes most of a second.
-CREATE OR REPLACE FUNCTION txbox.claims_in(scope_id int) RETURNS SETOF txbox.claim
-LANGUAGE sql STABLE ROWS 100 AS $$
-    SELECT * FROM txbox.claim WHERE scope = scope_id
-$$;
+-- No scope of 0.1's claims has a greater id. The planner calls this too, and so knows when there are
+-- none to scan. Otherwise it would compile every query of txbox.consumed, which takes most of a second.
+CREATE OR REPLACE FUNCTION txbox.last_legacy_scope() RETURNS int
+LANGUAGE plpgsql STABLE COST 1000 AS $$
+BEGIN
+    RETURN (SELECT coalesce(max(id), 0) FROM txbox.claim_scope WHERE topic IS NULL);
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN 2147483647;  -- for a role that may read only the view
+END $$;
 
--- Search it by `claim_id = txbox.claim_id('the id')`. That has an index, except among 0.1's claims.
+-- Each topic and id that a consumer still remembers. Search it by `claim_id = txbox.claim_id('the id')`,
+-- which has an index except among 0.1's claims.
 CREATE OR REPLACE VIEW txbox.consumed AS
-SELECT id, stored_id AS claim_id, consumer, state, parked_as, parked_number, degraded, claimed_at,
+SELECT id, claim_id, consumer, state, parked_as, parked_number, degraded, claimed_at,
        txbox.readable(scope_topic) AS topic
-FROM txbox.claim_states WHERE scope_topic IS NOT NULL
-UNION ALL
-SELECT txbox.readable((claim).id), txbox.swap_uuid_form((claim).id), owner.name, state, parked_as,
-       parked_number, (claim).degraded, (claim).claimed_at, NULL
-FROM txbox.claim_scope its JOIN txbox.owner ON owner.id = its.owner,
-LATERAL (SELECT txbox.claims_in(its.id) AS claim) legacy,
-LATERAL (SELECT state, parked_as, parked_number FROM txbox.claim_states
-         WHERE scope = (claim).scope AND stored_id = (claim).id OFFSET 0) described
-WHERE its.topic IS NULL;
+FROM txbox.claim_states
+WHERE is_swapped = (scope_topic IS NULL) AND (NOT is_swapped OR scope <= txbox.last_legacy_scope());
 
 -- The ids of the messages that have one of these ids, keys or causes, and the ids of their causes.
 -- With `is_thorough` it reads instead the tables that cannot be searched quickly.
@@ -129,7 +131,8 @@ LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off AS $$
     FROM txbox.owner JOIN txbox.claim_scope its ON its.owner = owner.id,
     unnest(txbox.bytes_meant_by(ids)) wanted, LATERAL (
         SELECT * FROM txbox.claim_states
-        WHERE scope = its.id AND stored_id = txbox.swap_scope_form(its.topic, txbox.short_id(wanted))
+        WHERE scope = its.id AND NOT is_swapped
+          AND claim_id = txbox.swap_scope_form(its.topic, txbox.short_id(wanted))
         OFFSET 0) claim
     WHERE kind = 'consumer' AND state <> 'parked'
 $$;

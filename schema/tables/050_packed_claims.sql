@@ -1,6 +1,21 @@
 -- A claim keeps a UUID as its 16 bytes instead of its text. 0.1's claims stay as they are, in their
 -- own scope, because rewriting them would stop the consumers for as long as that took.
 
+-- An index or a generated column would keep the old results, and then give wrong answers.
+DO $$
+DECLARE
+    dependents text := (
+        SELECT string_agg(pg_describe_object(classid, objid, objsubid), ', ') FROM pg_depend
+        WHERE refclassid = 'pg_proc'::regclass AND refobjid = 'txbox.claim_id(bytea)'::regprocedure
+          AND classid IN ('pg_class'::regclass, 'pg_attrdef'::regclass)
+          AND objid <> 'txbox.parked_by_long_id'::regclass);
+BEGIN
+    IF dependents IS NOT NULL THEN
+        RAISE 'txbox.claim_id() is changing. Drop what stores its results, and make it again afterwards: %',
+              dependents;
+    END IF;
+END $$;
+
 -- What topics, calls and 0.1's claims are stored under.
 CREATE FUNCTION txbox.short_id(id bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -23,6 +38,7 @@ CREATE OR REPLACE FUNCTION txbox.claim_id(id bytea) RETURNS bytea
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN length(id) <= 36 THEN txbox.swap_uuid_form(id) ELSE txbox.short_id(id) END;
 
+-- Straight after 0.1, no topic has a scope yet.
 DO $$
 DECLARE
     its_scope int;

@@ -182,10 +182,13 @@ static void a_look_up_among_many_claims_is_too_cheap_to_compile(fixture *f)
     sql(f->db, "INSERT INTO txbox.claim (scope, id) SELECT scope, int4send(n) "
                "FROM txbox.topic_scope(" BILLING ", 'orders') scope, generate_series(1, 50000) n;"
                "ANALYZE txbox.claim, txbox.claim_scope, txbox.owner");
-    const char *plan =
-        sql_text(f->db, "EXPLAIN SELECT state FROM txbox.consumed "
-                        "WHERE consumer = 'billing' AND claim_id = txbox.claim_id('7')");
-    assert_in_range(strtol(strstr(plan, "..") + 2, NULL, 10), 1, 500);
+    const char *const *queries = LIST(
+        "txbox.consumed WHERE consumer = 'billing' AND claim_id = txbox.claim_id('7')",
+        "txbox.consumed JOIN generate_series(1, 3) n ON claim_id = txbox.claim_id(int4send(n))");
+    for (; *queries != NULL; queries++) {
+        const char *plan = sql_text(f->db, "EXPLAIN SELECT state FROM %s", *queries);
+        assert_in_range(strtol(strstr(plan, "..") + 2, NULL, 10), 1, 500);
+    }
 }
 
 /* UUIDs and their packed forms, each whole and with one byte replaced. */
@@ -277,7 +280,6 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
 {
     install_first_release(f);
     store_claim(f, UUID, "ten euros");
-    sql(f->db, "CREATE VIEW wanted AS SELECT txbox.claim_id('" UUID "') AS claim_id");
     const char *files = "SELECT pg_relation_filenode('txbox.claim') || ' ' || "
                         "pg_relation_filenode('txbox.claim_pkey')";
     const char *before = sql_text(f->db, "%s", files);
@@ -289,7 +291,6 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
     assert_int_equal(deliver(s, "refunds", UUID, "ten euros")->fate, TXBOX_TEST_DUPLICATE);
     assert_string_equal(traced(f, UUID), "applied");
     assert_string_equal(looked_up(f, UUID), UUID " applied");
-    assert_int_equal(sql_int(f->db, "SELECT count(*) FROM txbox.consumed NATURAL JOIN wanted"), 1);
     assert_string_equal(deliver(s, "orders", UUID, "nine euros")->reason, "conflict");
     assert_int_equal(deliver(s, "orders", UUID, "nine euros")->fate, TXBOX_TEST_DUPLICATE);
 
@@ -299,6 +300,25 @@ static void claims_without_a_topic_stop_duplicates_until_they_expire(fixture *f)
     sql(f->db, "DELETE FROM txbox.parked");
     expire_claims(f);
     assert_int_equal(sql_int(f->db, "%s", legacy_scopes), 0);
+}
+
+static void what_users_built_on_claim_id_stays_right(fixture *f)
+{
+    install_first_release(f);
+    store_claim(f, UUID, "ten euros");
+    sql(f->db, "CREATE VIEW wanted AS SELECT txbox.claim_id('" UUID "');"
+               "CREATE TABLE paid (id bytea); CREATE INDEX stale ON paid (txbox.claim_id(id))");
+    assert_contains(run_txbox(f, "migrate").err, "make it again afterwards: index stale");
+    sql(f->db, "DROP INDEX stale");
+    db_migrate(f->db);
+
+    const char *reader = db_new_role(f->db);
+    sql(f->db,
+        "CREATE VIEW seen AS SELECT state FROM txbox.consumed NATURAL JOIN wanted;"
+        "GRANT SELECT ON seen TO %s",
+        reader);
+    assert_string_equal(sql_text(db_connect(url_with_user(f->db->url, reader)), "TABLE seen"),
+                        "applied");
 }
 
 static void a_message_parked_before_the_upgrade_keeps_its_key(fixture *f)
@@ -424,6 +444,7 @@ int main(void)
         database_test(each_topic_has_its_own_keys_and_calls),
         database_test(a_renamed_consumer_keeps_its_keys),
         test_with(claims_without_a_topic_stop_duplicates_until_they_expire, EMPTY_DATABASE),
+        test_with(what_users_built_on_claim_id_stays_right, EMPTY_DATABASE),
         test_with(a_message_parked_before_the_upgrade_keeps_its_key, EMPTY_DATABASE),
         test_with(a_reply_stored_before_the_upgrade_stands_in_for_the_call, EMPTY_DATABASE),
         test_with(a_call_in_doubt_at_the_upgrade_waits_for_an_override, EMPTY_DATABASE),
