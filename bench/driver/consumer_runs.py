@@ -96,7 +96,8 @@ def instances(rig: Rig, load: Load, settings: Settings) -> Figures:
                      for _ in range(settings["instances"])]
         time.sleep(JOINING_S)
         run(TXBOX, "resume", env={"TXBOX_DATABASE_URL": db.url})
-        return apply_all(db, load, processes[0])
+        figures = apply_all(db, load, processes[0])
+    return figures
 
 
 def txbox_within_bounds(rig: Rig, load: Load, settings: Settings) -> Figures:

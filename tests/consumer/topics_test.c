@@ -165,7 +165,7 @@ static void ids_that_resemble_a_uuid_are_other_messages(fixture *f)
     const char *const *ids =
         LIST(UUID, "0193A5C8-7E01-7C3D-8F00-5B2E9D4A61F7", "0193a5c87e017c3d8f005b2e9d4a61f7",
              "0193a5c87-e01-7c3d-8f00-5b2e9d4a61f7", "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61--",
-             "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61g7", "{" UUID "}");
+             "0193a5c8-7e01-7c3d-8f00-5b2e9d4a61g7", textf("{%s}", UUID));
     for (; *ids != NULL; ids++) {
         assert_int_equal(deliver(s, "orders", *ids, "")->fate, TXBOX_TEST_APPLIED);
         assert_int_equal(deliver(s, "orders", *ids, "")->fate, TXBOX_TEST_DUPLICATE);
